@@ -1,0 +1,77 @@
+// Package event defines the one record of what happened in a session, as the
+// history stores it and as JSON output shows it.
+package event
+
+import (
+	"time"
+
+	"github.com/oxpen/oxpen/policy"
+)
+
+// A Kind says what an event is about.
+type Kind string
+
+// The kinds of event, with what each has as its target.
+const (
+	Start   Kind = "start"   // the command
+	End     Kind = "end"     // the command
+	Exec    Kind = "exec"    // the command line, redacted
+	DNS     Kind = "dns"     // the name
+	Connect Kind = "connect" // host:port
+	File    Kind = "file"    // the path in the workspace
+	Syscall Kind = "syscall" // the refused system call
+	Apply   Kind = "apply"   // the checkout
+)
+
+// Kinds lists the kinds of event that this release records.
+func Kinds() []Kind { return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply} }
+
+// A Change says what became of a file.
+type Change string
+
+// The changes of a File event.
+const (
+	Added    Change = "added"
+	Modified Change = "modified"
+	Deleted  Change = "deleted"
+)
+
+// An Event never changes once it is recorded. Its strings may come from the
+// sandbox, so escape them before they reach a terminal.
+type Event struct {
+	Session string    `json:"session"`
+	Seq     int64     `json:"seq"` // counts from 1 in each session
+	Time    time.Time `json:"time"`
+	Kind    Kind      `json:"kind"`
+
+	Target  string          `json:"target,omitempty"`
+	Verdict *policy.Verdict `json:"verdict,omitempty"` // Allow or Deny, as it ended
+	Rule    string          `json:"rule,omitempty"`
+	Reason  string          `json:"reason,omitempty"`
+	Hint    string          `json:"hint,omitempty"` // how the user can allow what was refused
+	PID     int             `json:"pid,omitempty"`
+	Parent  int             `json:"parent,omitempty"`
+
+	Backend    string  `json:"backend,omitempty"`     // Start
+	PolicyHash string  `json:"policy_hash,omitempty"` // Start
+	BaseCommit string  `json:"base_commit,omitempty"` // Start
+	Exit       *int    `json:"exit,omitempty"`        // End
+	Duration   float64 `json:"duration,omitempty"`    // End, in seconds
+	Program    string  `json:"program,omitempty"`     // Exec: the file, whatever the command line calls it
+	Cwd        string  `json:"cwd,omitempty"`         // Start, Exec
+	Change     Change  `json:"change,omitempty"`      // File
+	Files      int     `json:"files,omitempty"`       // Apply
+}
+
+// Decided returns an event for a request that ended as d says. A question
+// that nobody answered ended as a refusal.
+func Decided(kind Kind, target string, d policy.Decision) Event {
+	verdict := policy.Deny
+	if d.Verdict == policy.Allow {
+		verdict = policy.Allow
+	}
+	return Event{Kind: kind, Target: target, Verdict: &verdict, Rule: d.Rule, Reason: d.Reason, Hint: d.Hint}
+}
+
+// Denied reports whether e records a refusal.
+func (e Event) Denied() bool { return e.Verdict != nil && *e.Verdict != policy.Allow }

@@ -1,0 +1,97 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/pelletier/go-toml/v2/unstable"
+)
+
+// keys holds every key that this release enforces.
+var keys = map[string]func(*Layer, setting) *problem{
+	"version": checkVersion,
+
+	"files.read":    func(l *Layer, s setting) *problem { return s.each(into(&l.files.Read, hostPath)) },
+	"files.write":   func(l *Layer, s setting) *problem { return s.each(into(&l.files.Write, hostPath)) },
+	"files.hide":    func(l *Layer, s setting) *problem { return s.each(into(&l.files.Hide, pathPattern)) },
+	"files.show":    func(l *Layer, s setting) *problem { return s.each(into(&l.files.Show, pathPattern)) },
+	"files.protect": func(l *Layer, s setting) *problem { return s.each(into(&l.files.Protect, pathPattern)) },
+
+	"env.pass": func(l *Layer, s setting) *problem { return s.each(into(&l.env.Pass, variablePattern)) },
+	"env.set":  (*Layer).setVariable,
+
+	"network.default": (*Layer).setFallback,
+	"network.allow":   func(l *Layer, s setting) *problem { return s.each(l.addAllow) },
+	"network.ask":     func(l *Layer, s setting) *problem { return s.each(intoHosts(&l.ask, webPorts...)) },
+	"network.deny":    func(l *Layer, s setting) *problem { return s.each(intoHosts(&l.deny)) },
+	"network.private": func(l *Layer, s setting) *problem { return s.each(intoHosts(&l.private)) },
+	"network.hosts":   (*Layer).setPin,
+
+	"sandbox.nested":    func(l *Layer, s setting) *problem { return s.toSwitch(&l.nested) },
+	"sandbox.clipboard": func(l *Layer, s setting) *problem { return s.toSwitch(&l.clipboard) },
+}
+
+var (
+	tables = []string{"files", "env", "network", "sandbox"}
+	// openTables have keys of the user's own choosing.
+	openTables = []string{"env.set", "network.hosts"}
+	// unenforced keys belong to the format, but to accept one would promise what this release does not do.
+	unenforced = []string{
+		"extends", "forbid", "repo", "git", "commands", "secrets", "mcp", "limits", "approvals", "history", "vm", "preset", "test",
+		"network.registries", "network.publish", "network.host_ports", "network.rule",
+	}
+)
+
+func (l *Layer) set(s setting) *problem {
+	name := strings.Join(s.key[:min(2, len(s.key))], ".")
+	for _, key := range []string{s.key[0], name} {
+		if slices.Contains(unenforced, key) {
+			return problemf("this release of oxpen cannot enforce %s", key).fix("remove it; oxpen runs only under a policy that it enforces in full")
+		}
+	}
+	set, known := keys[name]
+	if strings.Contains(s.key[0], ".") {
+		return problemf("unknown key %q", name).fix("a key in quotes is one word; write it without them")
+	}
+	switch open := slices.Contains(openTables, name); {
+	case slices.Contains(tables, name), open && len(s.key) == 2:
+		if s.kind != unstable.Table {
+			return problemf("%s must be a table", name).fix("write [" + name + "] on a line of its own, with its keys below")
+		}
+		return nil
+	case known && (open || len(s.key) <= 2):
+		return set(l, s)
+	}
+	return problemf("unknown key %q", s.name()).fix(fmt.Sprintf("the nearest valid key is %s", nearestKey(s)))
+}
+
+func nearestKey(s setting) string {
+	typed := strings.ToLower(s.name())
+	typed = typed[:min(len(typed), 100)]
+	leaf := typed[strings.LastIndex(typed, ".")+1:]
+	candidates := append(slices.Sorted(maps.Keys(keys)), tables...)
+	return slices.MinFunc(candidates, func(a, b string) int {
+		return distance(typed, leaf, a) - distance(typed, leaf, b)
+	})
+}
+
+// distance also finds the right key under the wrong table, or under none.
+func distance(typed, leaf, key string) int {
+	return min(levenshtein.ComputeDistance(typed, key),
+		2+levenshtein.ComputeDistance(leaf, key[strings.LastIndex(key, ".")+1:]))
+}
+
+func checkVersion(_ *Layer, s setting) *problem {
+	n, err := strconv.ParseInt(s.text, 0, 64)
+	switch {
+	case s.kind != unstable.Integer || err != nil || n < 1:
+		return problemf("version must be a whole number from 1 up").fix("write version = 1")
+	case n > 1:
+		return problemf("this file is of policy version %d, and this release of oxpen reads version 1", n).fix("upgrade oxpen")
+	}
+	return nil
+}

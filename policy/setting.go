@@ -1,0 +1,129 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+)
+
+// A setting is a key with its whole path and its line, whether it was written
+// under a table, with dots or inline. The decoder's own result has no lines.
+type setting struct {
+	key   []string
+	rule  string
+	kind  unstable.Kind
+	text  string    // of a scalar
+	items []setting // of an array
+}
+
+type flattener struct {
+	name     string
+	newlines []int
+	settings []setting
+}
+
+// maxNesting is far beyond any policy, and keeps the parser's recursion shallow.
+const maxNesting = 1000
+
+func flatten(name string, data []byte) ([]setting, *problem) {
+	f := flattener{name: name}
+	depth := 0
+	for i, b := range data {
+		switch b {
+		case '\n':
+			f.newlines = append(f.newlines, i)
+		case '[', '{':
+			if depth++; depth > maxNesting {
+				return nil, problemf("brackets are nested more than %d deep", maxNesting).at(name).fix("check that this is the file you meant")
+			}
+		case ']', '}':
+			depth = max(0, depth-1)
+		}
+	}
+	var p unstable.Parser
+	p.Reset(data)
+	var table []string
+	for p.NextExpression() {
+		node := p.Expression()
+		if node.Kind == unstable.KeyValue {
+			f.keyValue(table, node)
+			continue
+		}
+		s := f.keyed(nil, node)
+		s.kind, table = node.Kind, s.key
+		f.settings = append(f.settings, s)
+	}
+	if err := p.Error(); err != nil {
+		if located := toml.Unmarshal(data, new(map[string]any)); located != nil {
+			err = located
+		}
+		return nil, syntaxProblem(name, err)
+	}
+	return f.settings, nil
+}
+
+func (f *flattener) keyed(parent []string, node *unstable.Node) setting {
+	s := setting{key: slices.Clone(parent)}
+	for it := node.Key(); it.Next(); {
+		s.key = append(s.key, string(it.Node().Data))
+		s.rule = f.rule(it.Node())
+	}
+	return s
+}
+
+func (f *flattener) rule(node *unstable.Node) string {
+	return fmt.Sprintf("%s:%d", f.name, sort.SearchInts(f.newlines, int(node.Raw.Offset))+1)
+}
+
+func (f *flattener) keyValue(parent []string, node *unstable.Node) {
+	s, value := f.keyed(parent, node), node.Value()
+	s.kind, s.text = value.Kind, string(value.Data)
+	if value.Kind == unstable.InlineTable {
+		s.kind = unstable.Table
+		f.settings = append(f.settings, s)
+		for it := value.Children(); it.Next(); {
+			f.keyValue(s.key, it.Node())
+		}
+		return
+	}
+	for it := value.Children(); it.Next(); {
+		item := setting{key: s.key, rule: s.rule, kind: it.Node().Kind, text: string(it.Node().Data)}
+		if item.kind == unstable.String {
+			item.rule = f.rule(it.Node())
+		}
+		s.items = append(s.items, item)
+	}
+	f.settings = append(f.settings, s)
+}
+
+func (s setting) name() string { return strings.Join(s.key, ".") }
+
+// each calls add for the items of a list. One string is a list of one.
+func (s setting) each(add func(Entry) *problem) *problem {
+	items := s.items
+	if s.kind != unstable.Array {
+		items = []setting{s}
+	}
+	for _, item := range items {
+		if item.kind != unstable.String {
+			return problemf("%s must be a list of strings", s.name()).at(item.rule).
+				fix(fmt.Sprintf(`write %s = ["first", "second"]`, s.key[len(s.key)-1]))
+		}
+		if prob := add(Entry{item.text, item.rule}); prob != nil {
+			return prob.at(item.rule)
+		}
+	}
+	return nil
+}
+
+func (s setting) toSwitch(to *Switch) *problem {
+	if s.kind != unstable.Bool {
+		return problemf("%s must be true or false", s.name()).fix("write it without quotes")
+	}
+	*to = Switch{s.text == "true", s.rule}
+	return nil
+}
