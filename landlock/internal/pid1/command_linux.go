@@ -1,0 +1,168 @@
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/landlock/internal/wire"
+	"github.com/oxpen/oxpen/sandbox"
+)
+
+// A command is the one process that init starts.
+type command struct {
+	setup            wire.Setup
+	stdio            []uintptr
+	owned            []int // descriptors that only the command should keep
+	master, terminal int   // of the pseudo-terminal, or -1
+	pid              int
+	suspending       atomic.Bool // the supervisor passed on a SIGTSTP
+}
+
+func newCommand(setup wire.Setup, pipes []int) (*command, error) {
+	c := &command{setup: setup, master: -1, terminal: -1, owned: pipes}
+	if slices.Contains(setup.Stdio[:], wire.Terminal) {
+		if err := c.openTerminal(); err != nil {
+			return nil, fmt.Errorf("making a pseudo-terminal: %w", err)
+		}
+	}
+	for _, stream := range setup.Stdio {
+		fd := c.terminal
+		switch stream {
+		case wire.Pipe:
+			fd, pipes = pipes[0], pipes[1:]
+		case wire.Null:
+			var err error
+			if fd, err = unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
+				return nil, fmt.Errorf("opening /dev/null: %w", err)
+			}
+			c.owned = append(c.owned, fd)
+		case wire.Terminal:
+		}
+		c.stdio = append(c.stdio, uintptr(fd))
+	}
+	return c, nil
+}
+
+// openTerminal makes init the leader of the terminal's session, as a shell would be.
+// Were the command the leader, its group would be orphaned and deaf to Ctrl-Z.
+func (c *command) openTerminal() (err error) {
+	if c.master, err = unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err != nil {
+		return err
+	}
+	if err := unix.IoctlSetPointerInt(c.master, unix.TIOCSPTLCK, 0); err != nil {
+		return err
+	}
+	n, err := unix.IoctlGetUint32(c.master, unix.TIOCGPTN)
+	if err != nil {
+		return err
+	}
+	if c.terminal, err = unix.Open(fmt.Sprintf("/dev/pts/%d", n), unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err != nil {
+		return err
+	}
+	return unix.IoctlSetInt(c.terminal, unix.TIOCSCTTY, 0)
+}
+
+// closeTerminal lets the supervisor read to the end of the output.
+func (c *command) closeTerminal() {
+	if c.terminal >= 0 {
+		unix.Close(c.terminal)
+	}
+}
+
+func (c *command) start() error {
+	if err := os.Chdir(c.setup.Dir); err != nil {
+		return fmt.Errorf("the session has no folder to start in: %w", err)
+	}
+	args := c.setup.Command
+	path, err := c.lookUp(args[0])
+	if err == nil {
+		attr := &syscall.ProcAttr{Env: c.setup.Env, Files: c.stdio, Sys: &syscall.SysProcAttr{Setpgid: true}}
+		if c.terminal >= 0 {
+			attr.Sys.Foreground, attr.Sys.Ctty = true, c.terminal
+		}
+		c.pid, err = syscall.ForkExec(path, args, attr)
+		if errors.Is(err, unix.ENOEXEC) {
+			// A shell takes such a file for a script.
+			c.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, args[1:]...), attr)
+		}
+	}
+	for _, fd := range c.owned {
+		unix.Close(fd)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, exec.ErrNotFound):
+		return &sandbox.CommandError{Name: args[0], Cause: "command not found", ExitCode: 127}
+	case errors.Is(err, fs.ErrNotExist):
+		return &sandbox.CommandError{Name: args[0], Cause: err.Error(), ExitCode: 127}
+	}
+	return &sandbox.CommandError{Name: args[0], Cause: err.Error(), ExitCode: 126}
+}
+
+// lookUp searches the command's PATH as a shell does, relative entries included.
+func (c *command) lookUp(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	if err := os.Setenv("PATH", c.setup.Getenv("PATH")); err != nil {
+		return "", err
+	}
+	path, err := exec.LookPath(name)
+	if errors.Is(err, exec.ErrDot) {
+		err = nil
+	}
+	return path, err
+}
+
+// signal goes where it would without oxpen: a terminal signals a whole job, and kill one process.
+func (c *command) signal(sig syscall.Signal) {
+	target := c.pid
+	if slices.Contains([]syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP, unix.SIGCONT, unix.SIGHUP}, sig) {
+		if group, err := unix.Getpgid(c.pid); err == nil && group > 1 {
+			target = -group
+		}
+	}
+	if sig == unix.SIGTSTP {
+		c.suspending.Store(true)
+	}
+	_ = unix.Kill(target, sig) // it may just have ended
+}
+
+// wait reaps until the command has ended and nothing else is left.
+func (c *command) wait(stopped func()) (exitCode int, err error) {
+	for ended := false; ; {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case errors.Is(err, unix.ECHILD) && ended:
+			return exitCode, nil
+		case err != nil:
+			return 0, fmt.Errorf("waiting for the command: %w", err)
+		case pid != c.pid:
+		case status.Stopped():
+			if c.suspending.Swap(false) || c.terminal >= 0 {
+				stopped()
+			}
+		default:
+			if exitCode = status.ExitStatus(); status.Signaled() {
+				exitCode = 128 + int(status.Signal())
+			}
+			ended = true
+			killAll()
+		}
+	}
+}
+
+// killAll ends every process of this pid namespace but init. No fork can outrun it.
+func killAll() { _ = unix.Kill(-1, unix.SIGKILL) }

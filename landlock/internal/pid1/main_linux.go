@@ -1,0 +1,126 @@
+// Package pid1 is the sandbox's first process. It builds the sandbox, gives up
+// the power to do so, starts the command and reaps orphans. When it ends, the
+// kernel kills all else in the sandbox.
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/landlock/internal/netns"
+	"github.com/oxpen/oxpen/landlock/internal/redirect"
+	"github.com/oxpen/oxpen/landlock/internal/rootfs"
+	"github.com/oxpen/oxpen/landlock/internal/seccomp"
+	"github.com/oxpen/oxpen/landlock/internal/wire"
+)
+
+// Main never returns.
+func Main() {
+	// Only this thread gets the seccomp filter, and only it starts the command.
+	runtime.LockOSThread()
+	conn, err := wire.New(wire.FD)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	last := wire.Message{Type: wire.Exited}
+	if last.ExitCode, err = run(conn); err != nil {
+		last = wire.Message{Type: wire.Failed, Failure: wire.FailureOf(err)}
+	}
+	renaming.Lock()
+	if conn.Send(last) != nil {
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func run(conn *wire.Conn) (exitCode int, err error) {
+	deafen()
+	if err := unix.Sethostname([]byte(rootfs.Hostname)); err != nil {
+		return 0, fmt.Errorf("using the sandbox's namespaces: %w", err)
+	}
+	connections, names, err := netns.Setup()
+	if err != nil {
+		return 0, err
+	}
+	m, pipes, err := conn.Receive()
+	if err != nil {
+		return 0, err
+	}
+	root, err := rootfs.Enter(m.Setup)
+	if err != nil {
+		return 0, err
+	}
+	cmd, err := newCommand(m.Setup, pipes)
+	if err != nil {
+		return 0, err
+	}
+	defer cmd.closeTerminal()
+	if err := confine(root, m.Setup.Nested); err != nil {
+		return 0, err
+	}
+	listener, err := seccomp.Install(m.Setup.Nested)
+	if err != nil {
+		return 0, err
+	}
+	out := []int{wire.SealedConnections: connections, wire.SealedDNS: names, wire.SealedControl: root.Control, wire.SealedSeccomp: listener}
+	if cmd.master >= 0 {
+		out = append(out, cmd.master)
+	}
+	if err := conn.Send(wire.Message{Type: wire.Sealed, Skipped: root.Skipped}, out...); err != nil {
+		return 0, err
+	}
+	for _, fd := range out {
+		unix.Close(fd)
+	}
+	if m, _, err := conn.Receive(); err != nil || m.Type != wire.Start {
+		return 0, errors.Join(errors.New("the supervisor called the run off"), err)
+	}
+	if err := cmd.start(); err != nil {
+		return 0, err
+	}
+	go serve(conn, cmd)
+	return cmd.wait(func() { _ = conn.Send(wire.Message{Type: wire.Stopped}) })
+}
+
+// deafen keeps `kill 1` from ending the session, as Go's default handlers would.
+// Signals are caught and not ignored, because the command would inherit that.
+func deafen() {
+	discard := make(chan os.Signal, 1)
+	for _, sig := range []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGTERM} {
+		if !signal.Ignored(sig) {
+			signal.Notify(discard, sig)
+		}
+	}
+}
+
+// renaming is held while a directory is rebuilt. Init takes it before it ends,
+// so that it never leaves one half moved.
+var renaming sync.Mutex
+
+// serve does the supervisor's bidding, and ends the sandbox when the supervisor is gone.
+func serve(conn *wire.Conn, cmd *command) {
+	for {
+		m, _, err := conn.Receive()
+		switch {
+		case err != nil:
+			killAll()
+			return
+		case m.Type == wire.Signal:
+			cmd.signal(m.Signal)
+		case m.Type == wire.Rename:
+			go func(call wire.RenameCall) {
+				renaming.Lock()
+				defer renaming.Unlock()
+				call.Done = redirect.Rename(call.From, call.To, call.Flags)
+				_ = conn.Send(wire.Message{Type: wire.Renamed, Rename: call}) // if this fails, so does Receive
+			}(m.Rename)
+		}
+	}
+}

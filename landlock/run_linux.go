@@ -1,0 +1,145 @@
+package landlock
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/landlock/internal/seccomp"
+	"github.com/oxpen/oxpen/landlock/internal/wire"
+	"github.com/oxpen/oxpen/sandbox"
+)
+
+func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err error) {
+	if err := b.check(spec); err != nil {
+		return 0, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = b.init.Kill() })()
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = ctx.Err()
+		}
+	}()
+	sealed, fds, err := b.prepare(spec)
+	if err != nil {
+		return 0, err
+	}
+	w, err := startWatcher(seccomp.NewListener(fds[wire.SealedSeccomp]), b, spec)
+	if err != nil {
+		return 0, err
+	}
+	defer w.stop()
+	endpoints, err := endpointsOf(fds)
+	if err != nil {
+		return 0, err
+	}
+	endpoints.Skipped = sealed.Skipped
+	if err := spec.Ready(endpoints); err != nil {
+		return 0, err
+	}
+	if err := b.conn.Send(wire.Message{Type: wire.Start}); err != nil {
+		return 0, b.lost(err)
+	}
+	done := make(chan struct{})
+	defer close(done)
+	go b.forward(spec.Signals, done)
+	for {
+		m, _, err := b.conn.Receive()
+		switch {
+		case err != nil:
+			return 0, b.lost(err)
+		case m.Type == wire.Exited:
+			return m.ExitCode, nil
+		case m.Type == wire.Failed:
+			return 0, m.Failure
+		case m.Type == wire.Renamed:
+			w.renamed(m.Rename)
+		case m.Type == wire.Stopped:
+			if spec.Stopped != nil {
+				spec.Stopped()
+			}
+			b.signal(unix.SIGCONT)
+		}
+	}
+}
+
+func (b *box) check(spec sandbox.Spec) error {
+	switch {
+	case len(spec.Command) == 0 || spec.Ready == nil:
+		return errors.New("a sandbox needs a command and a Ready function")
+	case spec.Nested && b.hostRoot:
+		return &sandbox.UnsupportedError{
+			Cause:  "sandbox.nested is not allowed when oxpen is started by root",
+			Remedy: "run oxpen as an ordinary user, or remove sandbox.nested from the policy",
+		}
+	}
+	return checkTracing(readSysctl)
+}
+
+// prepare has init build and seal the sandbox.
+func (b *box) prepare(spec sandbox.Spec) (wire.Message, []int, error) {
+	setup := wire.Setup{
+		Command: spec.Command, Env: spec.Env, Dir: spec.Dir, Home: spec.Home,
+		Mounts: spec.Mounts, Nested: spec.Nested, HostRoot: b.hostRoot,
+	}
+	var pipes []int
+	for i, stream := range spec.Stdio {
+		if stream.Terminal {
+			setup.Stdio[i] = wire.Terminal
+		} else if stream.Pipe != nil {
+			setup.Stdio[i], pipes = wire.Pipe, append(pipes, int(stream.Pipe.Fd()))
+		}
+	}
+	// If init has already failed, sending fails too, and its last message says why.
+	sendErr := b.conn.Send(wire.Message{Type: wire.Prepare, Setup: setup}, pipes...)
+	m, fds, err := b.conn.Receive()
+	switch {
+	case err != nil:
+		return m, nil, b.lost(errors.Join(sendErr, err))
+	case m.Type == wire.Sealed && len(fds) > wire.SealedSeccomp:
+		return m, fds, nil
+	case errors.Is(m.Failure, os.ErrPermission):
+		// AppArmor lets the namespaces be made, and then denies their use.
+		return m, nil, explainNamespaces(m.Failure, readSysctl)
+	}
+	return m, nil, m.Failure
+}
+
+func endpointsOf(fds []int) (e sandbox.Endpoints, err error) {
+	var errs [3]error
+	e.Connections, errs[0] = adopt(fds[wire.SealedConnections], net.FileListener)
+	e.DNS, errs[1] = adopt(fds[wire.SealedDNS], net.FilePacketConn)
+	e.Control, errs[2] = adopt(fds[wire.SealedControl], net.FileListener)
+	if len(fds) > wire.SealedTerminal {
+		e.Terminal = os.NewFile(uintptr(fds[wire.SealedTerminal]), "the sandbox's terminal")
+	}
+	return e, errors.Join(errs[:]...)
+}
+
+func adopt[Socket any](fd int, open func(*os.File) (Socket, error)) (Socket, error) {
+	f := os.NewFile(uintptr(fd), "a socket of the sandbox")
+	defer f.Close()
+	return open(f)
+}
+
+func (b *box) forward(signals <-chan syscall.Signal, done <-chan struct{}) {
+	for {
+		select {
+		case sig, ok := <-signals:
+			if !ok {
+				return
+			}
+			b.signal(sig)
+		case <-done:
+			return
+		}
+	}
+}
+
+func (b *box) signal(sig syscall.Signal) {
+	_ = b.conn.Send(wire.Message{Type: wire.Signal, Signal: sig}) // if this fails, so does Receive
+}
