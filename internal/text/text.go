@@ -75,3 +75,22 @@ func List(items []string, limit int) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
+
+// GitQuote writes a path as git does: in quotes and with escapes, if it needs them.
+func GitQuote(name string) string {
+	if !strings.ContainsFunc(name, func(r rune) bool { return unsafeRune(r) || r == '"' || r == '\\' }) {
+		return name
+	}
+	out := []byte{'"'}
+	for _, b := range []byte(name) {
+		switch i := strings.IndexByte("\"\\\t\n\r", b); {
+		case i >= 0:
+			out = append(out, '\\', `"\tnr`[i])
+		case b < ' ' || b > '~':
+			out = fmt.Appendf(out, `\%03o`, b)
+		default:
+			out = append(out, b)
+		}
+	}
+	return string(append(out, '"'))
+}

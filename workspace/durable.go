@@ -1,0 +1,104 @@
+package workspace
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/oxpen/oxpen/internal/disk"
+)
+
+// An applied is what an apply left at a path. The zero value is a deletion.
+type applied struct {
+	Copy string // in the session's folder, because a later run may change the file again
+	Mode fs.FileMode
+	Size int64
+}
+
+const appliedDir = "applied"
+
+func (a applied) in(kept *tree) version {
+	if a.Copy == "" {
+		return version{}
+	}
+	return version{kept, a.Copy, a.Mode, a.Size}
+}
+
+// keep copies what is about to be applied.
+func (c *Changes) keep() (map[string]applied, error) {
+	if err := c.kept.MkdirAll(appliedDir, 0o700); err != nil {
+		return nil, err
+	}
+	kept := map[string]applied{}
+	for _, f := range c.Files {
+		var a applied
+		if f.after.exists() {
+			a = applied{path.Join(appliedDir, rand.Text()), f.after.mode, f.after.size}
+			if err := f.after.copyTo(c.kept, a.Copy); err != nil {
+				return nil, err
+			}
+		}
+		kept[f.Path] = a
+	}
+	return kept, nil
+}
+
+// copyTo makes a new file or link.
+func (v version) copyTo(t *tree, name string) error {
+	from, err := v.open()
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	if v.isLink() {
+		target, err := io.ReadAll(from)
+		return errors.Join(err, t.Symlink(string(target), name))
+	}
+	to, err := t.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Chmod(v.mode.Perm()), to.Close())
+}
+
+// syncAll waits for the disk. Many syncs at once share the journal's commits.
+func (t *tree) syncAll(names []string) error {
+	var g errgroup.Group
+	g.SetLimit(32)
+	for _, name := range names {
+		g.Go(func() error {
+			if info, err := t.Lstat(name); err != nil || !info.IsDir() && !info.Mode().IsRegular() || info.Mode()&0o400 == 0 {
+				return nil //nolint:nilerr // only what can be opened can be synced
+			}
+			return disk.Sync(t.Open(name))
+		})
+	}
+	return g.Wait()
+}
+
+// sync puts the changed files and git's state on the disk, which a volatile overlay never does.
+func (c *Changes) sync() error {
+	names, seen := []string{}, map[string]bool{}
+	for _, f := range c.Files {
+		if dir := path.Dir(f.Path); !seen[dir] {
+			names, seen[dir] = append(names, dir), true
+		}
+		names = append(names, f.Path)
+	}
+	for repo := range c.session.rec.Excludes {
+		// A part that cannot be walked is not synced.
+		_ = fs.WalkDir(c.upper.FS(), path.Join(repo, ".git"), func(name string, _ fs.DirEntry, err error) error {
+			if err == nil {
+				names = append(names, name)
+			}
+			return nil
+		})
+	}
+	return c.upper.syncAll(names)
+}

@@ -1,0 +1,113 @@
+package workspace
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/workspace/internal/git"
+	"github.com/oxpen/oxpen/workspace/internal/layer"
+)
+
+// A listing gathers the entries of a layer that lies on the frozen tree. The
+// first entry for a name counts, and its parents are added as needed.
+type listing struct {
+	root    string // on the host; the folders there give their modes to the parents
+	entries []layer.Entry
+	has     map[string]bool
+}
+
+func newListing(root string) *listing { return &listing{root: root, has: map[string]bool{}} }
+
+func (l *listing) add(e layer.Entry) {
+	if l.has[e.Path] {
+		return
+	}
+	if parent := path.Dir(e.Path); e.Path != "." && !l.has[parent] {
+		dir := layer.Entry{Path: parent, Kind: layer.Dir, Stat: layer.Stat{Perm: 0o755}}
+		var st unix.Stat_t
+		if !strings.Contains("/"+parent+"/", "/.git/") && unix.Stat(filepath.Join(l.root, parent), &st) == nil {
+			dir.Stat = layer.StatOf(&st)
+		}
+		l.add(dir)
+	}
+	l.has[e.Path], l.entries = true, append(l.entries, e)
+}
+
+// addTree adds source and all in it as name, but for what skip names.
+func (l *listing) addTree(source, name string, kind layer.Kind, skip func(name string) bool) error {
+	if skip(name) {
+		return nil
+	}
+	var st unix.Stat_t
+	err := unix.Lstat(source, &st)
+	e := layer.Entry{Path: name, Kind: kind, Source: source, Stat: layer.StatOf(&st)}
+	var children []fs.DirEntry
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFLNK:
+		e.Kind = layer.Symlink
+		e.Data, err = os.Readlink(source)
+	case unix.S_IFDIR:
+		e.Kind = layer.Dir
+		children, err = os.ReadDir(source)
+	case unix.S_IFREG:
+	default:
+		e.Path = ""
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || err == nil && e.Path == "" {
+		return nil
+	} else if err != nil {
+		return &fs.PathError{Op: "read", Path: source, Err: err}
+	}
+	l.add(e)
+	for _, child := range children {
+		if err := l.addTree(source+"/"+child.Name(), path.Join(name, child.Name()), kind, skip); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// gitEntries lists a self-contained .git folder for each repository in the checkout.
+func (s *scan) gitEntries(scratch string) ([]layer.Entry, error) {
+	l := newListing(s.root)
+	for _, r := range s.repos {
+		dir := path.Join(r.path, ".git")
+		file := func(name string, data []byte) {
+			l.add(layer.Entry{Path: path.Join(dir, name), Kind: layer.Content, Data: string(data), Stat: layer.Stat{Perm: 0o644}})
+		}
+		l.add(layer.Entry{Path: dir, Kind: layer.Opaque, Stat: layer.Stat{Perm: 0o755}})
+		file("config", r.Config.Local())
+		if len(r.hidden) > 0 {
+			index, err := r.IndexWithout(r.hidden, scratch)
+			if err != nil {
+				return nil, err
+			}
+			file("index", index)
+		}
+		parts, err := r.Parts()
+		if err != nil {
+			return nil, err
+		}
+		for _, part := range parts {
+			kind := layer.Copy
+			if part.Immutable {
+				kind = layer.Object
+			}
+			// Tools that manage many repositories make these folders links to shared ones.
+			if info, err := os.Stat(part.Source); err == nil && info.IsDir() {
+				part.Source += "/."
+			}
+			transient := func(name string) bool { return git.Transient(strings.TrimPrefix(name, dir+"/")) }
+			if err := l.addTree(part.Source, path.Join(dir, part.Name), kind, transient); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return l.entries, nil
+}

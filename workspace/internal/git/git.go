@@ -1,0 +1,158 @@
+// Package git reads the user's own repositories, and says which of their state
+// a session may have. It must never be pointed at a session's files.
+package git
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// A Repo is a checkout on the host.
+type Repo struct {
+	Work    string
+	Dir     string // holds HEAD and the index
+	Common  string // holds objects and refs; differs from Dir in a linked worktree
+	Config  Config
+	Tracked []string // sorted
+}
+
+// Open reads the repository whose .git is in work.
+func Open(work string) (*Repo, error) {
+	r := &Repo{Work: work, Dir: filepath.Join(work, ".git")}
+	if to, ok := readPointer(r.Dir, "gitdir: "); ok {
+		r.Dir = to
+	}
+	r.Common = r.Dir
+	if to, ok := readPointer(filepath.Join(r.Dir, "commondir"), ""); ok {
+		r.Common = to
+	}
+	if !exists(filepath.Join(r.Dir, "HEAD")) {
+		return nil, fmt.Errorf("%s has no HEAD", r.Dir)
+	}
+	var g errgroup.Group
+	g.Go(func() (err error) {
+		r.Config, err = ReadConfig(work)
+		return err
+	})
+	out, err := output(command(work, "ls-files", "-z"))
+	r.Tracked = fields(out, "\x00")
+	slices.Sort(r.Tracked)
+	if configErr := g.Wait(); err == nil {
+		err = configErr
+	}
+	return r, err
+}
+
+// Present reports whether dir has a .git that git would take for one.
+func Present(dir string) bool {
+	name := filepath.Join(dir, ".git")
+	_, pointer := readPointer(name, "gitdir: ")
+	return pointer || exists(filepath.Join(name, "HEAD"))
+}
+
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
+}
+
+// readPointer reads a file that holds a path.
+func readPointer(file, prefix string) (string, bool) {
+	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || info.Size() > 4096 {
+		return "", false
+	}
+	data, err := os.ReadFile(file)
+	to, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
+	if !filepath.IsAbs(to) {
+		to = filepath.Join(filepath.Dir(file), to)
+	}
+	return to, ok && err == nil
+}
+
+// Tracks reports whether the index has name, or for a folder anything in it.
+func (r *Repo) Tracks(name string, dir bool) bool {
+	i, found := slices.BinarySearch(r.Tracked, name)
+	if found || !dir {
+		return found
+	}
+	rest := r.Tracked[i:]
+	i, _ = slices.BinarySearch(rest, name+"/")
+	return i < len(rest) && strings.HasPrefix(rest[i], name+"/")
+}
+
+// Head returns the commit that is checked out, or "" before the first one.
+func (r *Repo) Head() string {
+	// The usual case is read directly, which saves a process on each start.
+	head, _ := os.ReadFile(filepath.Join(r.Dir, "HEAD"))
+	if ref, ok := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: "); ok {
+		head, _ = os.ReadFile(filepath.Join(r.Common, ref))
+	}
+	if len(head) < 40 || bytes.HasPrefix(head, []byte("ref:")) {
+		out, _ := output(command(r.Work, "rev-parse", "--quiet", "--verify", "HEAD"))
+		head = []byte(out)
+	}
+	return strings.TrimSpace(string(head))
+}
+
+// Tips lists the commits that HEAD, the refs and the stash of a git directory name.
+func Tips(dir string) ([]string, error) {
+	out, err := output(command(dir, "--git-dir=.", "rev-list", "--no-walk", "--all", "--reflog"))
+	return fields(out, "\n"), err
+}
+
+// IndexWithout returns a copy of the index in which git does not miss the named files.
+func (r *Repo) IndexWithout(names []string, scratch string) ([]byte, error) {
+	dir, err := os.MkdirTemp(scratch, "index")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	index := filepath.Join(dir, "index")
+	data, err := os.ReadFile(filepath.Join(r.Dir, "index"))
+	if err == nil {
+		err = os.WriteFile(index, data, 0o600)
+	}
+	if err != nil {
+		return nil, err
+	}
+	cmd := command(r.Work, "-c", "core.splitIndex=false", "-c", "core.hooksPath=/dev/null", "update-index", "--skip-worktree", "-z", "--stdin")
+	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+index)
+	cmd.Stdin = strings.NewReader(strings.Join(names, "\x00") + "\x00")
+	if _, err := output(cmd); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(index)
+}
+
+func command(dir string, args ...string) *exec.Cmd {
+	cmd := exec.Command("git", append([]string{"-c", "core.fsmonitor=false"}, args...)...)
+	cmd.Dir = dir
+	// Started from a hook or an alias, oxpen inherits variables that name another repository.
+	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(pair string) bool {
+		return strings.HasPrefix(pair, "GIT_") && !strings.HasPrefix(pair, "GIT_CONFIG_")
+	})
+	return cmd
+}
+
+func output(cmd *exec.Cmd) (string, error) {
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {
+		first, _, _ := strings.Cut(string(exit.Stderr), "\n")
+		err = fmt.Errorf("git: %s", first)
+	}
+	return string(out), err
+}
+
+func fields(s, end string) []string {
+	if s == "" {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(s, end), end)
+}

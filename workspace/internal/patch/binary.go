@@ -1,0 +1,64 @@
+package patch
+
+import (
+	"bufio"
+	"compress/zlib"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// writeLiterals writes each side whole: deflated, then in git's own base 85.
+func writeLiterals(w io.Writer, sides ...Side) error {
+	out := bufio.NewWriter(w)
+	for _, s := range sides {
+		fmt.Fprintf(out, "literal %d\n", s.Size)
+		lines := &base85{out: out}
+		z := zlib.NewWriter(lines)
+		if err := errors.Join(s.copyTo(z), z.Close(), lines.flush(), out.WriteByte('\n')); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+const (
+	lineLengths = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+	digits      = "0123456789" + lineLengths + "!#$%&()*+-;<=>?@^_`{|}~"
+)
+
+type base85 struct {
+	out  io.Writer
+	line [len(lineLengths)]byte
+	n    int
+}
+
+func (b *base85) Write(p []byte) (int, error) {
+	for rest := p; len(rest) > 0; {
+		n := copy(b.line[b.n:], rest)
+		if b.n, rest = b.n+n, rest[n:]; b.n == len(b.line) {
+			if err := b.flush(); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return len(p), nil
+}
+
+func (b *base85) flush() error {
+	if b.n == 0 {
+		return nil
+	}
+	clear(b.line[b.n:])
+	text := []byte{lineLengths[b.n-1]}
+	for i := 0; i < b.n; i += 4 {
+		word := binary.BigEndian.Uint32(b.line[i:])
+		for unit := uint32(85 * 85 * 85 * 85); unit > 0; unit /= 85 {
+			text = append(text, digits[word/unit%85])
+		}
+	}
+	b.n = 0
+	_, err := b.out.Write(append(text, '\n'))
+	return err
+}

@@ -1,0 +1,171 @@
+// Package patch writes changes to files in the form that `git apply` takes.
+package patch
+
+import (
+	"bytes"
+	"crypto/sha1" //nolint:gosec // git names its objects so
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/diff"
+
+	"github.com/oxpen/oxpen/internal/text"
+)
+
+// maxText is the largest file that is compared line by line. A larger one is written as binary.
+const maxText = 16 << 20
+
+// A Side is a file before or after a change. One without Open does not exist.
+type Side struct {
+	Mode fs.FileMode
+	Size int64
+	Open func() (io.ReadCloser, error)
+}
+
+// A File is one changed path.
+type File struct {
+	Path     string
+	Old, New Side
+	SHA256   bool // the repository's object format
+}
+
+// A Stat counts a file's changed lines.
+type Stat struct {
+	Added, Removed int
+	Binary         bool
+}
+
+func (s Side) gitMode() string {
+	switch {
+	case s.Open == nil:
+		return ""
+	case s.Mode.Type() == fs.ModeSymlink:
+		return "120000"
+	case s.Mode&0o100 != 0:
+		return "100755"
+	}
+	return "100644"
+}
+
+func (s Side) copyTo(w io.Writer) error {
+	if s.Open == nil {
+		return nil
+	}
+	r, err := s.Open()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, err = io.CopyN(w, r, s.Size)
+	return err
+}
+
+// text returns the content, unless it is binary.
+func (s Side) text() (data []byte, ok bool, err error) {
+	if s.Size > maxText {
+		return nil, false, nil
+	}
+	var buf bytes.Buffer
+	err = s.copyTo(&buf)
+	return buf.Bytes(), !bytes.Contains(buf.Bytes(), []byte{0}), err
+}
+
+func (f File) objectID(s Side) (string, error) {
+	h := sha1.New() //nolint:gosec // see the import
+	if f.SHA256 {
+		h = sha256.New()
+	}
+	if s.Open == nil {
+		return strings.Repeat("0", 2*h.Size()), nil
+	}
+	fmt.Fprintf(h, "blob %d\x00", s.Size)
+	err := s.copyTo(h)
+	return fmt.Sprintf("%x", h.Sum(nil)), err
+}
+
+func (f File) hunks() (hunks []byte, stat Stat, err error) {
+	before, oldText, err := f.Old.text()
+	if err != nil {
+		return nil, stat, err
+	}
+	after, newText, err := f.New.text()
+	if err != nil || !oldText || !newText {
+		return nil, Stat{Binary: true}, err
+	}
+	hunks = diff.Diff("a", before, "b", after)
+	for range 3 { // its own header
+		_, hunks, _ = bytes.Cut(hunks, []byte("\n"))
+	}
+	return hunks, Stat{Added: bytes.Count(hunks, []byte("\n+")), Removed: bytes.Count(hunks, []byte("\n-"))}, nil
+}
+
+// Stat counts what Write would write.
+func (f File) Stat() (Stat, error) {
+	_, stat, err := f.hunks()
+	return stat, err
+}
+
+// Write writes the change. Without data, a binary file is only named. A
+// change of mode that git cannot express gives no output.
+func (f File) Write(w io.Writer, data bool) error {
+	oldMode, newMode := f.Old.gitMode(), f.New.gitMode()
+	if oldMode != "" && newMode != "" && f.Old.Mode.Type() != f.New.Mode.Type() {
+		// Git writes a change of type as a deletion and an addition.
+		if err := (File{Path: f.Path, Old: f.Old, SHA256: f.SHA256}).Write(w, data); err != nil {
+			return err
+		}
+		f.Old, oldMode = Side{}, ""
+	}
+	oldID, err := f.objectID(f.Old)
+	if err != nil {
+		return err
+	}
+	newID, err := f.objectID(f.New)
+	if err != nil || oldID == newID && oldMode == newMode {
+		return err
+	}
+	hunks, stat, err := f.hunks()
+	if err != nil {
+		return err
+	}
+	from, to, sameMode := text.GitQuote("a/"+f.Path), text.GitQuote("b/"+f.Path), ""
+	out := fmt.Appendf(nil, "diff --git %s %s\n", from, to)
+	switch {
+	case oldMode == "":
+		out, from = fmt.Appendf(out, "new file mode %s\n", newMode), "/dev/null"
+	case newMode == "":
+		out, to = fmt.Appendf(out, "deleted file mode %s\n", oldMode), "/dev/null"
+	case oldMode != newMode:
+		out = fmt.Appendf(out, "old mode %s\nnew mode %s\n", oldMode, newMode)
+	default:
+		sameMode = " " + oldMode
+	}
+	switch {
+	case oldID == newID:
+	case stat.Binary && data:
+		if _, err := w.Write(fmt.Appendf(out, "index %s..%s%s\nGIT binary patch\n", oldID, newID, sameMode)); err != nil {
+			return err
+		}
+		return writeLiterals(w, f.New, f.Old)
+	default:
+		out = fmt.Appendf(out, "index %.12s..%.12s%s\n", oldID, newID, sameMode)
+		if stat.Binary {
+			out = fmt.Appendf(out, "Binary files %s and %s differ\n", from, to)
+		} else if len(hunks) > 0 {
+			out = fmt.Appendf(out, "--- %s\n+++ %s\n%s", withTab(from), withTab(to), hunks)
+		}
+	}
+	_, err = w.Write(out)
+	return err
+}
+
+// withTab ends a name that holds a space, for patch(1).
+func withTab(name string) string {
+	if strings.Contains(name, " ") {
+		return name + "\t"
+	}
+	return name
+}

@@ -1,0 +1,66 @@
+package workspace
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Rules say which files a session cannot see or change. A pattern is as in
+// .gitignore, with {a,b} for alternatives and no negation.
+type Rules struct {
+	Hide    []string
+	Show    []string // exceptions to what is hidden by default, but not to Hide
+	Protect []string
+}
+
+// secret reports whether a file's name says that it holds credentials.
+func secret(base string) bool {
+	base = strings.ToLower(base)
+	return strings.HasPrefix(base, ".env") ||
+		slices.Contains([]string{".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".ppk"}, path.Ext(base)) ||
+		slices.Contains([]string{
+			"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk", ".netrc", ".git-credentials", ".pgpass", ".pypirc",
+		}, base)
+}
+
+// matches looks at name alone, not at its parents. "dir/**" matches the folder too.
+func matches(patterns []string, name string, dir bool) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		pattern, dirOnly := strings.CutSuffix(pattern, "/")
+		subject := name
+		if !strings.Contains(pattern, "/") {
+			subject = path.Base(name)
+		}
+		return (dir || !dirOnly) && doublestar.MatchUnvalidated(strings.TrimPrefix(pattern, "/"), subject)
+	})
+}
+
+// covers reports whether the patterns match name or a folder above it.
+func covers(patterns []string, name string, dir bool) bool {
+	for ; name != "." && len(patterns) > 0; name, dir = path.Dir(name), true {
+		if matches(patterns, name, dir) {
+			return true
+		}
+	}
+	return false
+}
+
+// reaches reports whether a pattern spells out a way into dir. Only then is an ignored folder searched.
+func (r Rules) reaches(dir string) bool {
+	return slices.ContainsFunc(slices.Concat(r.Hide, r.Protect), func(pattern string) bool {
+		parts := strings.Split(strings.Trim(pattern, "/"), "/")
+		for i, name := range strings.Split(dir, "/") {
+			if parts[i] == "**" {
+				return i > 0
+			}
+			// Braces may span a slash, and then the part is no pattern by itself.
+			if ok, err := doublestar.Match(parts[i], name); i == len(parts)-1 || !ok || err != nil {
+				return err != nil
+			}
+		}
+		return true
+	})
+}

@@ -1,0 +1,214 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/workspace/internal/git"
+	"github.com/oxpen/oxpen/workspace/internal/ignore"
+	"github.com/oxpen/oxpen/workspace/internal/layer"
+)
+
+// A scan is one walk over the checkout on the host.
+type scan struct {
+	root  string
+	rules Rules
+	began time.Time
+
+	config git.Config
+	repos  []*repo // outermost first
+
+	frozen     []layer.Entry
+	ignored    []string // not walked
+	hidden     []string
+	protected  []string
+	unreadable []string
+	strayGit   []string // .git entries that are no repository
+}
+
+// A repo is the repository at the root, a submodule, or a clone inside the checkout.
+type repo struct {
+	*git.Repo
+	path     string
+	excludes []byte
+	hidden   []string // tracked files, relative to path
+}
+
+func (r *repo) relative(name string) string { return strings.TrimPrefix(name, r.path+"/") }
+
+func (r *repo) tracks(name string, dir bool) bool { return r != nil && r.Tracks(r.relative(name), dir) }
+
+// A place is what a folder inherits.
+type place struct {
+	repo      *repo
+	ignore    *ignore.List
+	ignored   bool // only tracked files are frozen here
+	unfrozen  bool // the walk only looks for files to hide or protect
+	protected bool
+}
+
+func scanCheckout(root string, rules Rules) (*scan, error) {
+	s := &scan{root: root, rules: rules, began: time.Now()}
+	var st unix.Stat_t
+	if err := unix.Stat(root, &st); err != nil {
+		return nil, hint.With(fmt.Errorf("cannot read the checkout %s: %w", root, err), "if it was moved or deleted, put it back")
+	}
+	var at place
+	if git.Present(root) {
+		if err := s.enterRepo(".", &at); err != nil {
+			return nil, hint.With(fmt.Errorf("cannot read the repository at %s: %w", root, err), "see what `git status` says there; oxpen needs git 2.26 or later")
+		}
+		s.config = at.repo.Config
+	} else {
+		s.config, _ = git.ReadConfig(root) // a plain folder needs no git
+	}
+	_, err := s.dir(".", layer.StatOf(&st), at)
+	return s, err
+}
+
+func (s *scan) enterRepo(name string, at *place) error {
+	opened, err := git.Open(filepath.Join(s.root, name))
+	if err != nil {
+		return err
+	}
+	own, _ := os.ReadFile(filepath.Join(opened.Common, "info", "exclude")) // optional
+	r := &repo{Repo: opened, path: name, excludes: slices.Concat(opened.Config.Excludes(), []byte("\n"), own)}
+	s.repos = append(s.repos, r)
+	at.repo, at.ignore, at.ignored = r, (*ignore.List)(nil).With(name, r.excludes), false
+	return nil
+}
+
+// dir walks a folder. It reports whether something in it must show through from the checkout.
+func (s *scan) dir(name string, stat layer.Stat, at place) (merged bool, err error) {
+	f, err := os.Open(filepath.Join(s.root, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	names, err := f.Readdirnames(-1)
+	if err != nil {
+		return false, err
+	}
+	slices.Sort(names)
+	self := len(s.frozen)
+	if !at.unfrozen {
+		s.frozen = append(s.frozen, layer.Entry{Path: name, Kind: layer.Dir, Stat: stat})
+		if slices.Contains(names, ".git") && (at.repo == nil || at.repo.path != name) && s.enterRepo(name, &at) != nil {
+			s.strayGit = append(s.strayGit, path.Join(name, ".git"))
+		}
+		if slices.Contains(names, ".gitignore") {
+			at.ignore = at.ignore.With(name, readIgnoreFile(filepath.Join(s.root, name, ".gitignore")))
+		}
+	}
+	fd := int(f.Fd())
+	for _, base := range names {
+		if base == ".git" {
+			continue
+		}
+		through, err := s.entry(fd, path.Join(name, base), at)
+		if err != nil {
+			return false, err
+		}
+		merged = merged || through
+	}
+	if !merged && !at.unfrozen && name != "." {
+		s.frozen[self].Kind = layer.Opaque
+	}
+	return merged, nil
+}
+
+func (s *scan) entry(dirFD int, name string, at place) (through bool, err error) {
+	base := path.Base(name)
+	var st unix.Stat_t
+	if err := unix.Fstatat(dirFD, base, &st, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
+		return false, nil
+	} else if err != nil {
+		return false, &fs.PathError{Op: "stat", Path: filepath.Join(s.root, name), Err: err}
+	}
+	kind := st.Mode & unix.S_IFMT
+	dir := kind == unix.S_IFDIR
+	if s.hides(name, dir, at) {
+		s.hide(name, at.repo)
+		return true, nil // so that a resumed session can be shown it
+	}
+	if !at.protected && matches(s.rules.Protect, name, dir) {
+		s.protected, at.protected = append(s.protected, name), true
+	}
+	at.ignored = at.ignored || at.ignore.Ignores(name, dir)
+	// An ignore file is frozen even if it ignores itself, because it says what counts as a change.
+	if at.unfrozen || at.ignored && !at.repo.tracks(name, dir) && base != ".gitignore" {
+		if !at.unfrozen {
+			s.ignored = append(s.ignored, name)
+		}
+		if at.unfrozen = true; dir && s.rules.reaches(name) && readable(dirFD, base, &st) {
+			_, err = s.dir(name, layer.Stat{}, at)
+		}
+		return true, err
+	}
+	e := layer.Entry{Path: name, Kind: layer.Copy, Source: s.root + "/" + name, Stat: layer.StatOf(&st)}
+	switch {
+	case kind == unix.S_IFLNK:
+		e.Kind = layer.Symlink
+		if e.Data, err = os.Readlink(e.Source); err != nil {
+			return false, err
+		}
+	case kind != unix.S_IFREG && !dir:
+		return false, nil // a socket or FIFO means nothing in a copy
+	case !readable(dirFD, base, &st):
+		s.unreadable = append(s.unreadable, name)
+		return true, nil
+	case dir:
+		return s.dir(name, e.Stat, at)
+	}
+	s.frozen = append(s.frozen, e)
+	return false, nil
+}
+
+func (s *scan) hides(name string, dir bool, at place) bool {
+	return matches(s.rules.Hide, name, dir) ||
+		!dir && !at.unfrozen && secret(path.Base(name)) && !at.repo.tracks(name, false) && !covers(s.rules.Show, name, false)
+}
+
+func (s *scan) hide(name string, r *repo) {
+	s.hidden = append(s.hidden, name)
+	if !r.tracks(name, true) {
+		return
+	}
+	for _, tracked := range r.Tracked {
+		if own := r.relative(name); tracked == own || strings.HasPrefix(tracked, own+"/") {
+			r.hidden = append(r.hidden, tracked)
+		}
+	}
+}
+
+var uid = os.Geteuid()
+
+func readable(dirFD int, base string, st *unix.Stat_t) bool {
+	need := uint32(unix.R_OK)
+	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		need |= unix.X_OK
+	}
+	return int(st.Uid) == uid && st.Mode&0o500 == 0o500 || int(st.Uid) == uid && need == unix.R_OK && st.Mode&0o400 != 0 ||
+		unix.Faccessat(dirFD, base, need, 0) == nil
+}
+
+// readIgnoreFile reads nothing through a link, as git does not.
+func readIgnoreFile(name string) []byte {
+	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	data, _ := os.ReadFile(name) // git too goes on without it
+	return data
+}

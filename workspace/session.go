@@ -1,0 +1,189 @@
+package workspace
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/workspace/internal/layer"
+)
+
+// A Session is one copy-on-write view of a checkout. It outlives its runs.
+type Session struct {
+	shelf shelf
+	dir   string
+	rec   record
+	lock  *os.File
+}
+
+const recordVersion = 1
+
+// A record is stored as gob, because paths are bytes. Fields may be added, but keep their names and types.
+type record struct {
+	Version        int
+	ID, Name, Root string
+	Created        time.Time
+
+	Tree, Git  string            // layers; Git is empty in a plain folder
+	Excludes   map[string][]byte // by repository: its ignore rules from outside the tree
+	BaseCommit string
+	SHA256     bool // the repository's objects are named by SHA-256
+	Plain      bool // the upper folder is a whole copy, and no overlay's layer
+
+	Command, PolicyFile string // of the last run, as are the fields below
+	Rules               Rules
+	Hidden              []string // of all runs
+	Started             time.Time
+	Boot                string
+	Ended               bool
+	Exit                int
+
+	Applied map[string]applied
+}
+
+// A State says whether a session's last command still runs.
+type State string
+
+// The states of a session.
+const (
+	Running     State = "running"
+	Stopped     State = "stopped"
+	Interrupted State = "interrupted" // its supervisor was killed; its files are kept
+)
+
+// Info describes a session.
+type Info struct {
+	ID, Name   string
+	Root       string // of the checkout
+	BaseCommit string
+	Created    time.Time
+
+	Command, PolicyFile string // of the last run, as are the fields below
+	Started             time.Time
+	Exit                *int
+	// Unsynced means that the machine went down in mid-run, so files may be incomplete.
+	Unsynced bool
+}
+
+// Info returns what was known when the session was listed or last locked.
+func (s *Session) Info() Info {
+	r := s.rec
+	info := Info{
+		ID: r.ID, Name: r.Name, Root: r.Root, BaseCommit: r.BaseCommit, Created: r.Created,
+		Command: r.Command, PolicyFile: r.PolicyFile, Started: r.Started, Unsynced: !r.Ended && r.Boot != layer.Boot(),
+	}
+	if r.Ended {
+		info.Exit = &r.Exit
+	}
+	return info
+}
+
+// String gives the session's name, or else the start of its id.
+func (s *Session) String() string { return cmp.Or(s.rec.Name, s.rec.ID[:8]) }
+
+// State looks at the session as it is now.
+func (s *Session) State() State {
+	if s.rec.Ended {
+		return Stopped
+	}
+	if s.lock == nil {
+		probe, err := disk.Lock(s.dir, unix.LOCK_SH|unix.LOCK_NB)
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return Running
+		} else if err == nil {
+			probe.Close()
+		}
+	}
+	return Interrupted
+}
+
+// Lock claims the session for a run, an apply or its removal. The kernel would let two overlays share it.
+func (s *Session) Lock() (err error) {
+	// A look at the state holds the lock for a moment.
+	for range 20 {
+		if s.lock, err = disk.Lock(s.dir, unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return hint.With(fmt.Errorf("session %s is running, or in use by another oxpen command", s), "try again when that has ended; `oxpen ls` shows its state")
+	} else if err != nil {
+		return err
+	}
+	if err := s.load(); err != nil {
+		return errors.Join(err, s.Unlock())
+	}
+	return nil
+}
+
+// Unlock releases the session, if it is locked.
+func (s *Session) Unlock() error {
+	lock := s.lock
+	if s.lock = nil; lock == nil {
+		return nil
+	}
+	return lock.Close()
+}
+
+// End records how a run ended. If the run left changes, they are on the disk first.
+func (s *Session) End(exit int, changes *Changes) error {
+	var err error
+	durable := changes != nil && (len(changes.Files) > 0 || s.touchedRefs())
+	if durable {
+		err = changes.sync()
+	}
+	s.rec.Ended, s.rec.Exit = true, exit
+	return errors.Join(err, s.save(durable))
+}
+
+// Dir returns a folder that lasts as long as the session, for its home and caches.
+func (s *Session) Dir() string { return s.dir }
+
+func (s *Session) upper() string      { return filepath.Join(s.dir, "upper") }
+func (s *Session) recordFile() string { return filepath.Join(s.dir, "record") }
+
+func (s *Session) load() error {
+	data, err := os.ReadFile(s.recordFile())
+	if err != nil {
+		return err
+	}
+	var r record
+	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&r); err != nil || r.ID != filepath.Base(s.dir) {
+		return hint.With(fmt.Errorf("the record of the session in %s is damaged", s.dir), "the files that it changed are in "+s.upper()+"; take what you need, and delete the session's folder")
+	}
+	if r.Version > recordVersion {
+		return hint.With(fmt.Errorf("session %s was made by a newer oxpen", r.ID), "upgrade oxpen")
+	}
+	s.rec = r
+	return nil
+}
+
+// save replaces the record in one step. It waits for the disk only when there is work to lose.
+func (s *Session) save(durable bool) error {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(s.rec); err != nil {
+		return err
+	}
+	next := s.recordFile() + ".new"
+	err := os.WriteFile(next, data.Bytes(), 0o600)
+	if err == nil && durable {
+		err = disk.Sync(os.Open(next))
+	}
+	if err == nil {
+		err = os.Rename(next, s.recordFile())
+	}
+	if err == nil && durable {
+		err = disk.Sync(os.Open(s.dir))
+	}
+	return err
+}

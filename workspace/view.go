@@ -1,0 +1,184 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/sandbox"
+	"github.com/oxpen/oxpen/workspace/internal/layer"
+)
+
+// A View is a session made ready for one run. Its lists hold paths in the workspace.
+type View struct {
+	Mounts []sandbox.Mount
+	// Scratch is an empty folder for this run, on the session's file system.
+	Scratch string
+	// HomeFiles are the user's git settings without their secrets, by path in the home.
+	HomeFiles map[string][]byte
+
+	Hidden        []string
+	HiddenTracked []string // git's history still holds these
+	Unreadable    []string
+	Plain         bool // a whole copy, because no overlay could be made
+
+	session  *Session
+	found    *scan
+	progress layer.Progress
+	resumed  bool
+}
+
+// Resume makes a locked session ready for another run, under today's rules.
+func (s *Session) Resume(run Run) (*View, error) {
+	found, err := scanCheckout(s.rec.Root, run.Rules)
+	if err != nil {
+		return nil, err
+	}
+	return s.begin(found, run, true)
+}
+
+func (s *Session) begin(found *scan, run Run, resumed bool) (*View, error) {
+	v := &View{
+		Scratch: filepath.Join(s.dir, "run"), Hidden: found.hidden, Unreadable: found.unreadable,
+		HomeFiles: map[string][]byte{".gitconfig": found.config.Global(), ".config/git/ignore": found.config.Excludes()},
+		session:   s, found: found, progress: run.Progress, resumed: resumed,
+	}
+	for _, r := range found.repos {
+		for _, name := range r.hidden {
+			v.HiddenTracked = append(v.HiddenTracked, path.Join(r.path, name))
+		}
+	}
+	r := &s.rec
+	r.Command, r.PolicyFile, r.Rules = run.Command, run.PolicyFile, run.Rules
+	r.Started, r.Boot, r.Ended = time.Now(), layer.Boot(), false
+	r.Hidden = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Hidden, found.hidden))))
+	if err := v.resetScratch(); err != nil {
+		return nil, err
+	}
+	var err error
+	if !r.Plain {
+		err = v.mountOverlay()
+	}
+	if r.Plain || errors.Is(err, layer.ErrNotStackable) && !resumed {
+		err = v.UsePlainCopy()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return v, s.save(resumed)
+}
+
+// resetScratch gives each mount fresh work folders: a volatile overlay refuses a used one.
+func (v *View) resetScratch() error {
+	return errors.Join(disk.RemoveAll(v.Scratch), os.Mkdir(v.Scratch, 0o700))
+}
+
+// frozen lists the session's frozen layers, topmost first.
+func (s *Session) frozen() []string {
+	layers := s.shelf.layers()
+	if s.rec.Git == "" {
+		return []string{layers.Root(s.rec.Tree)}
+	}
+	return []string{layers.Root(s.rec.Git), layers.Root(s.rec.Tree)}
+}
+
+func (v *View) mountOverlay() error {
+	s, found := v.session, v.found
+	if !s.shelf.layers().Stackable(s.rec.Tree) || !s.shelf.layers().Stackable(s.rec.Git) {
+		return layer.ErrNotStackable
+	}
+	overlay := sandbox.Mount{Kind: sandbox.Overlay, Path: found.root, Lower: s.frozen(), Upper: s.upper(), Work: filepath.Join(v.Scratch, "work")}
+	// With nothing to show through, the session is frozen at its root too.
+	if len(found.ignored) > 0 || len(found.unreadable) > 0 {
+		overlay.Lower = append(overlay.Lower, found.root)
+	}
+	masked := slices.Concat(found.hidden, found.strayGit)
+	if v.resumed {
+		more, shown, err := v.sinceBase()
+		if err != nil {
+			return err
+		}
+		if masked = append(masked, more...); shown && !slices.Contains(overlay.Lower, found.root) {
+			overlay.Lower = append(overlay.Lower, found.root)
+		}
+	}
+	if len(masked) > 0 {
+		mask, dir := newListing(found.root), filepath.Join(v.Scratch, "mask")
+		slices.Sort(masked)
+		for _, name := range masked {
+			if !slices.ContainsFunc(parents(name), func(dir string) bool { _, ok := slices.BinarySearch(masked, dir); return ok }) {
+				mask.add(layer.Entry{Path: name, Kind: layer.Whiteout})
+			}
+		}
+		if err := layer.Build(dir, mask.entries, nil); err != nil {
+			return err
+		}
+		overlay.Lower = append([]string{dir}, overlay.Lower...)
+	}
+	v.Mounts = append([]sandbox.Mount{overlay}, v.each(sandbox.Protect, found.protected)...)
+	return os.Mkdir(overlay.Work, 0o700)
+}
+
+// sinceBase compares today's checkout and rules with the frozen tree. It lists
+// what a resumed session must not see, and reports whether a file is no longer hidden.
+func (v *View) sinceBase() (masked []string, shown bool, err error) {
+	s := v.session
+	base, err := scanFrozen(s.shelf.layers().Root(s.rec.Tree))
+	if err != nil {
+		return nil, false, fmt.Errorf("reading the session's base: %w", err)
+	}
+	for name, dir := range base {
+		if matches(s.rec.Rules.Hide, name, dir) {
+			masked = append(masked, name)
+		}
+	}
+	for _, e := range v.found.frozen[1:] {
+		if _, old := base[e.Path]; old {
+			continue
+		}
+		if _, was := slices.BinarySearch(s.rec.Hidden, e.Path); was {
+			shown = true
+		} else if parent := path.Dir(e.Path); parent == "." || base[parent] {
+			masked = append(masked, e.Path)
+		}
+	}
+	for _, r := range v.found.repos {
+		if _, old := s.rec.Excludes[r.path]; !old {
+			masked = append(masked, path.Join(r.path, ".git"))
+		}
+	}
+	return masked, shown, nil
+}
+
+// scanFrozen maps each path in a layer to whether it is a folder.
+func scanFrozen(root string) (map[string]bool, error) {
+	paths := map[string]bool{}
+	return paths, filepath.WalkDir(root, func(name string, entry os.DirEntry, err error) error {
+		if err == nil && name != root {
+			paths[name[len(root)+1:]] = entry.IsDir()
+		}
+		return err
+	})
+}
+
+// parents lists the folders above name, outermost first, without the root.
+func parents(name string) (dirs []string) {
+	for i := range len(name) {
+		if name[i] == '/' {
+			dirs = append(dirs, name[:i])
+		}
+	}
+	return dirs
+}
+
+func (v *View) each(kind sandbox.MountKind, names []string) (mounts []sandbox.Mount) {
+	for _, name := range names {
+		mounts = append(mounts, sandbox.Mount{Kind: kind, Path: filepath.Join(v.found.root, name)})
+	}
+	return mounts
+}
