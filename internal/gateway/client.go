@@ -1,0 +1,143 @@
+package gateway
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/oxpen/oxpen/policy"
+)
+
+// A protocol is what a client's next bytes look like.
+type protocol uint8
+
+const (
+	other protocol = iota
+	plainHTTP
+	overTLS
+	undecided
+)
+
+// maxLine bounds one line of an HTTP request.
+const maxLine = 32 << 10
+
+// A client is the sandbox's end of a connection.
+type client struct {
+	conn net.Conn
+	in   *bufio.Reader
+}
+
+func newClient(conn net.Conn) *client { return &client{conn, bufio.NewReaderSize(conn, maxLine)} }
+
+// patience is how long a refused client gets to show its protocol. In some, the server speaks first.
+func patience(port uint16) time.Duration {
+	if port == 80 || port == 443 {
+		return 5 * time.Second
+	}
+	return 500 * time.Millisecond
+}
+
+// sniff looks ahead until the protocol is clear. A timeout of zero is none.
+func (c *client) sniff(timeout time.Duration) protocol {
+	if timeout > 0 {
+		_ = c.conn.SetReadDeadline(time.Now().Add(timeout)) // if this fails, so does the read
+		defer c.conn.SetReadDeadline(time.Time{})           //nolint:errcheck // likewise
+	}
+	for need := 1; ; need = c.in.Buffered() + 1 {
+		if _, err := c.in.Peek(need); errors.Is(err, bufio.ErrBufferFull) {
+			return plainHTTP // with a line too long, which is refused
+		} else if err != nil {
+			return other
+		}
+		start, _ := c.in.Peek(c.in.Buffered())
+		if p := recognise(start); p != undecided {
+			return p
+		}
+	}
+}
+
+func recognise(start []byte) protocol {
+	const handshake, major = 22, 3
+	if start[0] == handshake {
+		if len(start) == 1 {
+			return undecided
+		} else if start[1] == major {
+			return overTLS
+		}
+	}
+	// Servers pass over empty lines before a request.
+	line, _, whole := bytes.Cut(bytes.TrimLeft(start, "\r\n"), []byte("\n"))
+	method, _, _ := bytes.Cut(line, []byte(" "))
+	switch {
+	case bytes.ContainsFunc(method, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return other
+	case bytes.Contains(line, []byte(" HTTP/1.")):
+		return plainHTTP
+	case whole, bytes.ContainsFunc(method, func(r rune) bool { return r < 'A' || r > 'Z' }):
+		return other
+	}
+	return undecided
+}
+
+// A status is the HTTP status line of a refusal.
+type status string
+
+const (
+	forbidden   status = "403 Forbidden"
+	unreachable status = "502 Bad Gateway"
+	malformed   status = "400 Bad Request"
+)
+
+// A refusal is why a client gets no further.
+type refusal struct {
+	status status
+	policy.Decision
+}
+
+func (r *refusal) Error() string { return r.Reason }
+
+// refuse tells the client why, as far as its protocol has room for that.
+func (c *client) refuse(p protocol, r *refusal) {
+	var reply []byte
+	switch {
+	case p == plainHTTP:
+		body := "oxpen: " + r.Reason + "\n"
+		if r.Rule != "" {
+			body += "rule: " + r.Rule + "\n"
+		}
+		if r.Hint != "" {
+			body += "hint: " + r.Hint + "\n"
+		}
+		reply = fmt.Appendf(nil, "HTTP/1.1 %s\r\nServer: oxpen\r\nContent-Type: text/plain; charset=utf-8\r\n"+
+			"X-Content-Type-Options: nosniff\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", r.status, len(body), body)
+	case p == overTLS && r.status == forbidden:
+		reply = []byte{21, 3, 3, 0, 2, 2, 49} // a fatal alert: access_denied
+	default:
+		reset(c.conn)
+		return
+	}
+	_ = c.conn.SetDeadline(time.Now().Add(2 * time.Second)) // the connection ends whatever fails here
+	if _, err := c.conn.Write(reply); err == nil {
+		// To close with input unread would reset the connection, and the client could lose the reply.
+		closeWrite(c.conn)
+		_, _ = io.Copy(io.Discard, c.conn)
+	}
+}
+
+// reset ends a connection so that its peer sees a failure, and not the end of the data.
+func reset(conn net.Conn) {
+	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
+		_ = tcp.SetLinger(0) // it may be closed already
+	}
+	conn.Close()
+}
+
+func closeWrite(conn net.Conn) {
+	if tcp, ok := conn.(interface{ CloseWrite() error }); !ok || tcp.CloseWrite() != nil {
+		conn.Close()
+	}
+}

@@ -1,0 +1,109 @@
+package store
+
+import (
+	"crypto/sha256"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/oxpen/oxpen/event"
+)
+
+// A batch holds the events that came while another batch was being written.
+type batch struct {
+	events  []event.Event
+	written bool
+	err     error
+}
+
+// Append records events, all or none, and gives each its Seq and Time. Calls
+// that overlap share a transaction, and so its failure.
+func (db *DB) Append(events ...event.Event) error {
+	db.mu.Lock()
+	if db.waiting == nil {
+		db.waiting = &batch{}
+	}
+	b := db.waiting
+	b.events = append(b.events, events...)
+	db.mu.Unlock()
+
+	db.writing.Lock()
+	defer db.writing.Unlock()
+	if !b.written {
+		db.mu.Lock()
+		db.waiting = nil
+		db.mu.Unlock()
+		b.written, b.err = true, db.explain(db.transact(func(tx *sql.Tx) error { return insert(tx, b.events) }))
+	}
+	return b.err
+}
+
+func insert(tx *sql.Tx, events []event.Event) error {
+	var seq int64
+	var hash []byte
+	for i, e := range events {
+		if i == 0 || e.Session != events[i-1].Session {
+			seq, hash = 0, nil
+			err := tx.QueryRow("SELECT seq, hash FROM events WHERE session = ? ORDER BY seq DESC LIMIT 1", e.Session).Scan(&seq, &hash)
+			if err != nil && !errors.Is(err, sql.ErrNoRows) {
+				return err
+			}
+		}
+		seq++
+		e.Seq, e.Time = seq, time.Now().UTC()
+		body, err := json.Marshal(e)
+		if err != nil {
+			return err
+		}
+		sum := sha256.Sum256(slices.Concat(hash, body))
+		hash = sum[:]
+		if _, err := tx.Exec("INSERT INTO events (session, seq, kind, denied, body, hash) VALUES (?, ?, ?, ?, ?, ?)",
+			e.Session, seq, string(e.Kind), e.Denied(), string(body), hash); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Cursor is a place in the history. The zero value is its start.
+type Cursor struct{ id, seq int64 }
+
+// A Query chooses events. Its zero value chooses all.
+type Query struct {
+	Session string
+	Kind    event.Kind
+	Denied  bool // only refusals
+}
+
+// pageSize keeps reads short: a long one, held up by a pager, would let the write-ahead log grow.
+const pageSize = 1000
+
+// Events returns the next events after a place, oldest first, and the place
+// after them. It returns none when there are no more for now.
+func (db *DB) Events(q Query, after Cursor) (events []event.Event, next Cursor, err error) {
+	where, from := "id > ?2 AND ?1 = '' ORDER BY id", after.id
+	if q.Session != "" {
+		where, from = "session = ?1 AND seq > ?2 ORDER BY seq", after.seq
+	}
+	rows, err := db.sql.Query("SELECT id, seq, body FROM events WHERE ?3 IN ('', kind) AND denied >= ?4 AND "+where+" LIMIT ?5",
+		q.Session, from, string(q.Kind), q.Denied, pageSize)
+	if err != nil {
+		return nil, after, db.explain(err)
+	}
+	defer rows.Close()
+	for next = after; rows.Next(); {
+		var body []byte
+		var e event.Event
+		if err := rows.Scan(&next.id, &next.seq, &body); err != nil {
+			return nil, after, db.explain(err)
+		}
+		if err := json.Unmarshal(body, &e); err != nil {
+			return nil, after, db.explain(fmt.Errorf("event %d is damaged: %w", next.id, err))
+		}
+		events = append(events, e)
+	}
+	return events, next, db.explain(rows.Err())
+}
