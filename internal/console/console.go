@@ -1,0 +1,126 @@
+// Package console joins oxpen's own standard streams, terminal and signals to
+// a sandbox, so that the command behaves as it would without one.
+//
+// The sandbox gets pipes and a pseudo-terminal of its own. It never gets the
+// user's terminal, a file or a socket: each of those could be reopened or misused.
+package console
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/oxpen/oxpen/sandbox"
+)
+
+// A Console serves one run.
+type Console struct {
+	stdio    [3]sandbox.Stream
+	relays   []*relay
+	terminal *terminal // nil if no stream is one
+
+	caught  chan os.Signal
+	signals chan syscall.Signal
+	done    chan struct{}
+}
+
+// Open looks at the standard streams, and touches none of them until Start.
+// clipboard lets the command set the clipboard through the terminal.
+func Open(clipboard bool) (*Console, error) {
+	c := &Console{caught: make(chan os.Signal, 16), signals: make(chan syscall.Signal, 16), done: make(chan struct{})}
+	var ttys []int
+	for fd, f := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {
+		switch {
+		case term.IsTerminal(fd):
+			c.stdio[fd].Terminal, ttys = true, append(ttys, fd)
+		case isNull(f):
+		case isAnonymousPipe(f):
+			c.stdio[fd].Pipe = f
+		case f == os.Stderr && c.stdio[1].Pipe != nil && sameFile(os.Stdout, f):
+			c.stdio[fd] = c.stdio[1] // two pipes would lose the order of 2>&1
+		default:
+			r, err := newRelay(fd)
+			if err != nil {
+				return nil, errors.Join(fmt.Errorf("passing %s to the sandbox: %w", streamNames[fd], err), c.Close())
+			}
+			c.stdio[fd].Pipe, c.relays = r.theirs, append(c.relays, r)
+		}
+	}
+	if len(ttys) > 0 {
+		c.terminal = newTerminal(ttys, clipboard)
+	}
+	return c, nil
+}
+
+// Stdio is for [sandbox.Spec].
+func (c *Console) Stdio() [3]sandbox.Stream { return c.stdio }
+
+// Signals is for [sandbox.Spec].
+func (c *Console) Signals() <-chan syscall.Signal { return c.signals }
+
+// Start begins to relay. It takes over master, the sandbox's terminal, if there is one.
+func (c *Console) Start(master *os.File) error {
+	for _, sig := range []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGWINCH} {
+		// What nohup ignores stays ignored.
+		if !signal.Ignored(sig) {
+			signal.Notify(c.caught, sig)
+		}
+	}
+	if c.terminal != nil {
+		if err := c.terminal.start(master); err != nil {
+			return fmt.Errorf("setting up the terminal: %w", err)
+		}
+	}
+	for _, r := range c.relays {
+		r.start()
+	}
+	go c.forward()
+	return nil
+}
+
+func (c *Console) forward() {
+	for {
+		select {
+		case <-c.done:
+			return
+		case caught := <-c.caught:
+			if caught == unix.SIGWINCH && c.terminal != nil {
+				c.terminal.resize()
+			} else if sig, ok := caught.(syscall.Signal); ok {
+				select {
+				case c.signals <- sig:
+				default: // the sandbox has ended
+				}
+			}
+		}
+	}
+}
+
+// Suspend stops oxpen as the command was stopped, and returns after `fg` or `bg`.
+func (c *Console) Suspend() {
+	if c.terminal == nil {
+		stop(false)
+		return
+	}
+	c.terminal.suspend()
+}
+
+// Close waits for the last output and puts the terminal back as it was. The
+// command must have ended. An error means that output was lost.
+func (c *Console) Close() error {
+	var err error
+	for _, r := range c.relays {
+		err = errors.Join(err, r.close())
+	}
+	if c.terminal != nil {
+		c.terminal.close()
+	}
+	signal.Stop(c.caught)
+	close(c.done)
+	return err
+}

@@ -1,0 +1,118 @@
+package console
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+var streamNames = [3]string{"standard input", "standard output", "standard error"}
+
+func isNull(f *os.File) bool {
+	info, err := f.Stat()
+	if err != nil {
+		return true // closed
+	}
+	null, err := os.Stat(os.DevNull)
+	return err == nil && os.SameFile(info, null)
+}
+
+func sameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// A relay stands between the sandbox and a stream that is a file, a socket or a device.
+type relay struct {
+	fd           int
+	outer        *os.File
+	ours, theirs *os.File // the ends of the pipe
+	seekable     bool
+	result       chan error // nil until the relay starts
+	unsent       int        // input that was read but is not in the pipe
+}
+
+func newRelay(fd int) (*relay, error) {
+	// On descriptors 1 and 2 a broken pipe would end this process; on a copy it is an error.
+	dup, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil {
+		return nil, err
+	}
+	r := &relay{fd: fd, outer: os.NewFile(uintptr(dup), streamNames[fd])}
+	if r.ours, r.theirs, err = os.Pipe(); err != nil {
+		return nil, errors.Join(err, r.outer.Close())
+	}
+	if fd == 0 {
+		r.ours, r.theirs = r.theirs, r.ours
+		info, err := r.outer.Stat()
+		r.seekable = err == nil && info.Mode().IsRegular()
+	}
+	return r, nil
+}
+
+func (r *relay) start() {
+	r.result = make(chan error, 1)
+	from, to := r.ours, r.outer
+	if r.fd == 0 {
+		from, to = to, from
+	}
+	go func() {
+		err := r.copy(to, from)
+		// The command sees the end of its input, or a broken pipe.
+		r.ours.Close()
+		r.result <- err
+	}()
+}
+
+func (r *relay) copy(to, from *os.File) error {
+	buf := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(buf)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if sent, err := to.Write(buf[:n]); err != nil {
+			r.unsent = n - sent
+			return err
+		}
+	}
+}
+
+func (r *relay) close() error {
+	defer r.outer.Close()
+	if r.fd == 0 {
+		return r.closeInput()
+	}
+	r.theirs.Close()
+	if r.result == nil {
+		return r.ours.Close()
+	}
+	if err := <-r.result; err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) {
+		return fmt.Errorf("some of the command's output was lost: %w", err)
+	}
+	return nil
+}
+
+// closeInput gives back to a file what the command left unread, for the next reader in `while read; do ...; done <file`.
+func (r *relay) closeInput() error {
+	defer r.theirs.Close()
+	r.ours.Close()
+	if r.result == nil || !r.seekable {
+		return nil // the read of a socket may never return
+	}
+	if err := <-r.result; err != nil && !errors.Is(err, fs.ErrClosed) {
+		return fmt.Errorf("the command got only part of its input: %w", err)
+	}
+	unread, _ := io.Copy(io.Discard, r.theirs)
+	if _, err := r.outer.Seek(-unread-int64(r.unsent), io.SeekCurrent); err != nil && !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,41 @@
+package console
+
+import (
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const getTermios, setTermios = unix.TCGETS, unix.TCSETS
+
+// isAnonymousPipe tells a pipe from a FIFO, whose descriptor leads to a file of the host.
+func isAnonymousPipe(f *os.File) bool {
+	var fs unix.Statfs_t
+	return unix.Fstatfs(int(f.Fd()), &fs) == nil && fs.Type == unix.PIPEFS_MAGIC
+}
+
+// A sigaction is the kernel's struct, with the handler first.
+type sigaction [4]uintptr
+
+const sigDefault, sigIgnore = 0, 1
+
+func swapAction(next sigaction) (old sigaction) {
+	const maskSize = 8
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGTSTP), uintptr(unsafe.Pointer(&next)), uintptr(unsafe.Pointer(&old)), maskSize, 0, 0)
+	return old
+}
+
+// stop suspends this process by SIGTSTP, and returns when it is continued. Unlike SIGSTOP, that
+// is ignored where no shell could resume it. os/signal cannot bring back the default action.
+func stop(wholeJob bool) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer swapAction(swapAction(sigaction{sigIgnore}))
+	if wholeJob {
+		_ = unix.Kill(0, unix.SIGTSTP)
+	}
+	swapAction(sigaction{sigDefault})
+	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGTSTP)
+}

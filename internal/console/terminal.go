@@ -1,0 +1,208 @@
+package console
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A terminal joins the user's terminal, the outer, to the sandbox's, the inner.
+//
+// When the command has both the keyboard and the screen, the outer is raw and
+// the inner does all the work. In a pipeline the outer is shared with programs
+// such as a pager: it goes on editing lines and sending signals, and copies
+// only the changes that the command makes to the inner.
+type terminal struct {
+	control  int // any descriptor of the outer
+	in, out  int // or -1
+	keyboard bool
+	shared   bool
+
+	master *os.File
+	inner  int
+	filter filter
+	ended  chan struct{} // all output is written
+	// flushed is told when the output so far is written, before a suspend.
+	flushed chan struct{}
+
+	mu      sync.Mutex
+	closed  bool
+	flush   bool
+	initial unix.Termios  // the inner's, at the start
+	saved   *unix.Termios // the outer's, while it is changed
+	applied unix.Termios  // what it was changed to
+}
+
+// pollInterval is how soon a change is noticed that no signal announces, such as `fg` of a running job.
+const pollInterval = 100 * time.Millisecond
+
+func newTerminal(ttys []int, clipboard bool) *terminal {
+	t := &terminal{control: ttys[0], in: -1, out: -1, filter: filter{clipboard: clipboard}, flushed: make(chan struct{}, 1)}
+	t.keyboard = ttys[0] == 0
+	t.shared = !t.keyboard || !slices.Contains(ttys, 1)
+	opened := func(fd, not int) bool {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+		return err == nil && slices.Contains(ttys, fd) && flags&unix.O_ACCMODE != not
+	}
+	for _, fd := range []int{2, 1, 0} {
+		if opened(fd, unix.O_WRONLY) {
+			t.in = fd
+		}
+	}
+	for _, fd := range []int{0, 2, 1} {
+		if opened(fd, unix.O_RDONLY) {
+			t.out = fd
+		}
+	}
+	return t
+}
+
+func (t *terminal) start(master *os.File) error {
+	t.master, t.inner = master, int(master.Fd())
+	mode, err := unix.IoctlGetTermios(t.inner, getTermios)
+	if err != nil {
+		return err
+	}
+	// In the background, or beside a pager, the outer's settings are another program's.
+	if outer, err := unix.IoctlGetTermios(t.control, getTermios); err == nil && t.foreground() && (!t.shared || cooked(outer)) {
+		mode = outer
+	}
+	if t.shared {
+		mode.Lflag |= unix.EXTPROC
+		mode.Oflag &^= unix.OPOST
+	}
+	t.initial = *mode
+	// In packet mode the master hears of each change to the inner's settings.
+	if err := errors.Join(unix.IoctlSetTermios(t.inner, setTermios, mode), unix.IoctlSetPointerInt(t.inner, unix.TIOCPKT, 1)); err != nil {
+		return err
+	}
+	t.resize()
+	t.adjust()
+	t.ended = make(chan struct{})
+	go t.copyOutput()
+	go t.copyInput()
+	return nil
+}
+
+func cooked(mode *unix.Termios) bool {
+	return mode.Lflag&(unix.ICANON|unix.ECHO) == unix.ICANON|unix.ECHO
+}
+
+func (t *terminal) foreground() bool {
+	group, err := unix.IoctlGetInt(t.control, unix.TIOCGPGRP)
+	// A terminal that is not the controlling one has no job control.
+	return err != nil || group == unix.Getpgrp()
+}
+
+func (t *terminal) resize() {
+	if size, err := unix.IoctlGetWinsize(t.control, unix.TIOCGWINSZ); err == nil {
+		_ = unix.IoctlSetWinsize(t.inner, unix.TIOCSWINSZ, size) // the old size stays
+	}
+}
+
+// adjust gives the outer the settings that it needs now, and reports whether the keyboard is the command's.
+func (t *terminal) adjust() (mayRead bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed || !t.foreground() {
+		return false
+	}
+	outer, errOuter := unix.IoctlGetTermios(t.control, getTermios)
+	inner, errInner := unix.IoctlGetTermios(t.inner, getTermios)
+	if errOuter != nil || errInner != nil {
+		return false
+	}
+	if t.saved != nil && *outer != t.applied {
+		if t.shared {
+			return false // another program has taken the terminal
+		}
+		t.saved = nil // a shell reset it after SIGSTOP
+	}
+	base := *outer
+	if t.saved != nil {
+		base = *t.saved
+	}
+	want := raw(base)
+	if t.shared {
+		if mirror(t.initial, inner) == t.initial {
+			t.restore()
+			return t.keyboard && cooked(&base)
+		}
+		want = mirror(base, inner)
+	}
+	if t.saved == nil || want != t.applied {
+		if unix.IoctlSetTermios(t.control, setTermios, &want) != nil {
+			return false
+		}
+		t.saved, t.applied = &base, want
+		if now, err := unix.IoctlGetTermios(t.control, getTermios); err == nil {
+			t.applied = *now
+		}
+		t.resize()
+	}
+	return true
+}
+
+// restore leaves the outer alone if another program has changed it since. The caller holds mu.
+func (t *terminal) restore() {
+	if t.saved != nil && t.foreground() {
+		if now, err := unix.IoctlGetTermios(t.control, getTermios); err == nil && *now == t.applied {
+			_ = unix.IoctlSetTermios(t.control, setTermios, t.saved) // fails only after a hang-up
+		}
+	}
+	t.saved = nil
+}
+
+func raw(mode unix.Termios) unix.Termios {
+	mode.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
+	mode.Oflag &^= unix.OPOST
+	mode.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
+	mode.Cc[unix.VMIN], mode.Cc[unix.VTIME] = 1, 0
+	return mode
+}
+
+// mirror gives mode the few settings of inner that decide how keys are read.
+func mirror(mode unix.Termios, inner *unix.Termios) unix.Termios {
+	const local, input = unix.ICANON | unix.ECHO | unix.ISIG | unix.IEXTEN, unix.ICRNL | unix.IXON
+	mode.Lflag = mode.Lflag&^local | inner.Lflag&local
+	mode.Iflag = mode.Iflag&^input | inner.Iflag&input
+	if mode.Lflag&unix.ICANON == 0 {
+		mode.Cc[unix.VMIN], mode.Cc[unix.VTIME] = 1, 0
+	}
+	return mode
+}
+
+func (t *terminal) suspend() {
+	// A full-screen program has just put the screen back, and that must arrive before the shell's prompt.
+	t.mu.Lock()
+	t.flush = true
+	t.mu.Unlock()
+	select {
+	case <-t.flushed:
+	case <-t.ended:
+	case <-time.After(time.Second): // a background process keeps writing
+	}
+	t.mu.Lock()
+	// A raw terminal sent no signal, so the rest of the job has not been stopped.
+	wholeJob := !t.shared && t.saved != nil
+	t.restore()
+	stop(wholeJob)
+	t.mu.Unlock()
+	t.resize()
+	t.adjust()
+}
+
+func (t *terminal) close() {
+	if t.ended == nil {
+		return
+	}
+	<-t.ended
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+	t.restore()
+}
