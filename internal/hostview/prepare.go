@@ -1,0 +1,78 @@
+package hostview
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/oxpen/oxpen/sandbox"
+)
+
+// Prepare makes the folders that the view needs, and returns its mounts. Those in keep last as long as
+// the session, and those in scratch for one run. homeFiles are put in the home unless it has them.
+func (v *View) Prepare(keep, scratch string, homeFiles map[string][]byte) ([]sandbox.Mount, error) {
+	files := maps.Clone(v.files)
+	for name, data := range homeFiles {
+		files[filepath.Join(v.host.Home, name)] = data
+	}
+	mounts := slices.Clone(v.mounts)
+	for i := range mounts {
+		m := &mounts[i]
+		sum := sha256.Sum256([]byte(m.Path))
+		id := hex.EncodeToString(sum[:6])
+		var err error
+		switch {
+		case private(*m):
+			if m.Source = filepath.Join(keep, "private-"+id); m.Path == v.host.Home {
+				m.Source = filepath.Join(keep, "home")
+			}
+			if err = os.MkdirAll(m.Source, 0o700); err == nil {
+				err = v.seed(*m, files)
+			}
+		case m.Kind == sandbox.Overlay:
+			m.Upper, m.Work = filepath.Join(keep, "cache-"+id), filepath.Join(scratch, "work-"+id)
+			err = errors.Join(os.MkdirAll(m.Upper, 0o700), os.MkdirAll(m.Work, 0o700))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return mounts, nil
+}
+
+// seed writes the files that belong in a private folder. An earlier run may have left anything there,
+// so it stays within the folder and gives way to whatever it finds.
+func (v *View) seed(m sandbox.Mount, files map[string][]byte) error {
+	root, err := os.OpenRoot(m.Source)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer root.Close()
+	for name, data := range files {
+		rel, _ := filepath.Rel(m.Path, name)
+		if len(data) == 0 || v.over(name).Path != m.Path || root.MkdirAll(filepath.Dir(rel), 0o700) != nil {
+			continue
+		}
+		if f, err := root.OpenFile(rel, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+			_, err = f.Write(data)
+			if err := errors.Join(err, f.Close()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ReadOnly returns the mounts that need nothing of a session, for a helper that only reads.
+func (v *View) ReadOnly() []sandbox.Mount {
+	return slices.DeleteFunc(slices.Clone(v.mounts), func(m sandbox.Mount) bool {
+		return m.Kind == sandbox.Writable || m.Kind == sandbox.Overlay
+	})
+}

@@ -1,0 +1,62 @@
+package hostview
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/oxpen/oxpen/internal/redact"
+)
+
+func configHome(vars map[string]string, home string) string {
+	return cmp.Or(vars["XDG_CONFIG_HOME"], filepath.Join(home, ".config"))
+}
+
+func goEnvFile(vars map[string]string, home string) string {
+	return cmp.Or(vars["GOENV"], filepath.Join(configHome(vars, home), "go/env"))
+}
+
+// seedSettings tells package managers which registry the user has, and nothing else from their files.
+func (v *View) seedSettings() {
+	home := v.host.Home
+	cargo := cmp.Or(v.locations["CARGO_HOME"], filepath.Join(home, ".cargo"))
+	pipKeys := []string{"index-url", "extra-index-url", "trusted-host"}
+	for _, s := range []struct {
+		from, to string
+		keys     []string
+	}{
+		{goEnvFile(v.vars, home), home + "/.config/go/env", goVariables},
+		{home + "/.npmrc", home + "/.npmrc", []string{"registry"}},
+		{configHome(v.vars, home) + "/pip/pip.conf", home + "/.config/pip/pip.conf", pipKeys},
+		{home + "/.pip/pip.conf", home + "/.pip/pip.conf", pipKeys},
+		{cargo + "/config.toml", cargo + "/config.toml", []string{"replace-with", "registry", "index"}},
+	} {
+		if data, err := os.ReadFile(s.from); err == nil {
+			if kept := keepSettings(string(data), s.keys); kept != "" {
+				v.files[s.to] = []byte(kept)
+			}
+		}
+	}
+}
+
+// keepSettings returns the lines of an INI-like file that set one of keys, under their section headings.
+func keepSettings(file string, keys []string) string {
+	var kept strings.Builder
+	heading := ""
+	for line := range strings.Lines(strings.TrimPrefix(file, "\ufeff")) {
+		line = strings.TrimSpace(line)
+		key, _, isSetting := strings.Cut(line, "=")
+		if scope, rest, ok := strings.Cut(key, ":"); ok && strings.HasPrefix(scope, "@") {
+			key = rest // npm's @scope:registry
+		}
+		if !isSetting && strings.HasPrefix(line, "[") {
+			heading = line + "\n"
+		} else if isSetting && slices.Contains(keys, strings.TrimSpace(key)) {
+			kept.WriteString(heading + redact.WithoutUserinfo(line) + "\n")
+			heading = ""
+		}
+	}
+	return kept.String()
+}
