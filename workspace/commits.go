@@ -18,8 +18,8 @@ import (
 	"github.com/oxpen/oxpen/workspace/internal/git"
 )
 
-// touchedRefs is a cheap test for whether the session may have commits of its own.
-func (s *Session) touchedRefs() bool { return len(s.reposWithNewRefs()) > 0 }
+// MayHaveCommits is a cheap test that rules out commits of the session's own.
+func (s *Session) MayHaveCommits() bool { return len(s.reposWithNewRefs()) > 0 }
 
 func (s *Session) reposWithNewRefs() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.rec.Excludes)), func(repo string) bool {

@@ -138,7 +138,7 @@ func (s *Session) Unlock() error {
 // End records how a run ended. If the run left changes, they are on the disk first.
 func (s *Session) End(exit int, changes *Changes) error {
 	var err error
-	durable := changes != nil && (len(changes.Files) > 0 || s.touchedRefs())
+	durable := changes != nil && (len(changes.Files) > 0 || s.MayHaveCommits())
 	if durable {
 		err = changes.sync()
 	}

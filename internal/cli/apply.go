@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+func (a *app) applyCommand() *cobra.Command {
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "apply [SESSION] [flags] [-- PATH...]",
+		Short: "Bring a session's changes into your checkout",
+		Long: `Bring a session's changes into your checkout, all or none, as uncommitted changes.
+
+If you have changed one of the same files since the session began, nothing is applied.`,
+		ValidArgsFunction: completeSessions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, paths, err := splitArgs(cmd, args)
+			if err != nil {
+				return err
+			}
+			s, err := a.findToApply(name, paths)
+			if err != nil {
+				return err
+			}
+			if err := s.Lock(); err != nil {
+				return err
+			}
+			defer s.Unlock() //nolint:errcheck // the lock holds no data
+			return a.apply(s, paths, dryRun)
+		},
+	}
+	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "check and list, but change nothing")
+	return cmd
+}
+
+// findToApply never guesses between two sessions that have changes.
+func (a *app) findToApply(name string, paths []string) (*workspace.Session, error) {
+	if name != "" {
+		return a.find(name)
+	}
+	var found *workspace.Session
+	var choices []string
+	for _, s := range a.sessions(a.places.Root) {
+		n, err := a.countChanges(s, paths)
+		if _, misused := errors.AsType[usageError](err); misused {
+			return nil, err
+		} else if n > 0 || err != nil {
+			found, choices = s, append(choices, fmt.Sprintf("%s  %s  %s", s, text.Count(n, "file"), text.Shorten(s.Info().Command, 50)))
+		}
+	}
+	switch len(choices) {
+	case 0:
+		return a.find("")
+	case 1:
+		return found, nil
+	}
+	several := listedError{fmt.Errorf("%d sessions have changes to apply", len(choices)), choices}
+	return nil, usageError{hint.With(several, "name one: `oxpen apply SESSION`")}
+}
+
+func (a *app) apply(s *workspace.Session, paths []string, dryRun bool) error {
+	changes, err := a.changesOf(s, paths)
+	if err != nil {
+		return err
+	}
+	defer changes.Close()
+	a.noteLeftOut(s, changes)
+	if len(changes.Files) == 0 && len(paths) > 0 {
+		return hint.With(fmt.Errorf("session %s has nothing to apply in %s%s", s, text.List(paths, 3), ignoredNote(changes.Ignored)),
+			fmt.Sprintf("`oxpen diff %s --name-status` lists its changes", s))
+	}
+	did, act := "applied", changes.Apply
+	if dryRun {
+		did, act = "would apply", changes.Check
+	} else {
+		// It takes a moment, and ends either applied or undone.
+		signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	}
+	if err := explainConflicts(s, act()); err != nil {
+		return err
+	}
+	if len(changes.Files) == 0 {
+		a.messages.say(fmt.Sprintf("session %s has no changes to apply%s", s, ignoredNote(changes.Ignored)), "")
+		return nil
+	}
+	if !dryRun {
+		a.recordApply(s.Info(), len(changes.Files))
+	}
+	err = printResults(func(out results) error {
+		writeNames(out, changes.Files)
+		return nil
+	})
+	a.messages.say(fmt.Sprintf("%s %s from session %s%s", did, text.Count(len(changes.Files), "file"), s, ignoredNote(changes.Ignored)), "")
+	if !dryRun && s.MayHaveCommits() {
+		a.messages.say("the files are uncommitted here; any commits stay in the session", fmt.Sprintf("`oxpen run --resume %s -- git log` shows their messages", s))
+	}
+	return err
+}
+
+func explainConflicts(s *workspace.Session, err error) error {
+	conflict, ok := errors.AsType[*workspace.ConflictError](err)
+	if !ok {
+		return err
+	}
+	var lines []string
+	for _, c := range conflict.Conflicts {
+		lines = append(lines, c.Path+": "+c.Reason)
+	}
+	return hint.With(listedError{conflict, lines},
+		fmt.Sprintf("apply the other files with `oxpen apply %s -- PATH...`, or set your own edits aside, as with `git stash`, and apply again", s))
+}
+
+// recordApply only warns if it fails: a lost history must not keep work from coming home.
+func (a *app) recordApply(info workspace.Info, files int) {
+	err := a.history.open(a.places)
+	if err == nil {
+		err = a.history.Begin(info)
+	}
+	if err == nil {
+		err = a.history.Append(event.Event{Session: info.ID, Kind: event.Apply, Target: info.Root, Files: files})
+	}
+	if err != nil {
+		a.messages.fail(fmt.Errorf("the apply is not recorded: %w", err))
+	}
+}

@@ -1,0 +1,123 @@
+// Package cli is oxpen's command line. It alone prints: results on standard
+// output, and all else on standard error. Each command has a file.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/session"
+	"github.com/oxpen/oxpen/sandbox"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// An app is one invocation of oxpen.
+type app struct {
+	backend     sandbox.Backend
+	backendName string
+	places      session.Places
+	history     history
+	messages    *messages
+	exit        int  // set by a command that chooses its own
+	parsed      bool // an error from here on is no mistake in the usage
+}
+
+// A usageError is a mistake on the command line that only a command can see.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+// Main runs oxpen with the process's arguments, and returns its exit code.
+func Main(backendName string, backend sandbox.Backend) int {
+	a := &app{backend: backend, backendName: backendName, messages: newMessages(os.Stderr)}
+	cmd, err := a.rootCommand().ExecuteContextC(context.Background())
+	if err = errors.Join(err, a.history.close()); err == nil {
+		return a.exit
+	}
+	_, misused := errors.AsType[usageError](err)
+	if misused = misused || !a.parsed; misused && hint.Of(err) == "" {
+		err = hint.With(err, fmt.Sprintf("see `%s --help`", cmd.CommandPath()))
+	}
+	a.messages.fail(err)
+	switch failed, ok := errors.AsType[*sandbox.CommandError](err); {
+	case cmd.Name() == "run" && ok:
+		return failed.ExitCode
+	case cmd.Name() == "run":
+		return session.ExitFailed
+	case misused:
+		return exitUsage
+	}
+	return exitFailure
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "oxpen",
+		Short: "Run a coding agent unattended, on a copy-on-write view of your repository",
+		Example: `  oxpen run -- COMMAND    run it in a sandbox
+  oxpen log               see what it did
+  oxpen diff              see what it changed
+  oxpen apply             bring the changes into your checkout`,
+		Version:       version(),
+		Args:          unknownCommand,
+		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		SilenceErrors: true, SilenceUsage: true, SuggestionsMinimumDistance: 2,
+		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
+	}
+	root.SetVersionTemplate("oxpen {{.Version}}\n")
+	if session.Inside() {
+		root.Short, root.Example = "This is an oxpen sandbox: changes stay in the session until the user applies them", ""
+		root.CompletionOptions.DisableDefaultCmd = true
+		root.FParseErrWhitelist.UnknownFlags = true
+		root.AddCommand(a.whyCommand(), versionCommand())
+		return root
+	}
+	for _, cmd := range []*cobra.Command{a.runCommand(), a.lsCommand(), a.logCommand(), a.diffCommand(), a.applyCommand(), a.rmCommand(), a.doctorCommand()} {
+		cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+			a.places, err = session.Locate()
+			return err
+		}
+		root.AddCommand(cmd)
+	}
+	root.AddCommand(a.whyCommand(), versionCommand())
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	// Left alone, it would answer an unknown shell with its help and exit 0.
+	completion.RunE = func(*cobra.Command, []string) error {
+		return usageError{errors.New("completion needs a shell: bash, zsh, fish or powershell")}
+	}
+	return root
+}
+
+func unknownCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	err := fmt.Errorf("there is no command %q", args[0])
+	if session.Inside() {
+		return hint.With(fmt.Errorf("%w inside a sandbox", err), "`oxpen why` explains what was refused; the other commands are the user's, on the host")
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return hint.With(err, "did you mean `oxpen "+strings.Join(near, "` or `oxpen ")+"`?")
+	}
+	return hint.With(err, "to run a program in a sandbox, type `oxpen run -- COMMAND`; `oxpen --help` lists the commands")
+}
+
+func (a *app) supervisor() *session.Supervisor {
+	return &session.Supervisor{
+		Places: a.places, Backend: a.backend, BackendName: a.backendName,
+		OpenHistory: func() (session.History, error) { return &a.history, a.history.open(a.places) },
+		Notice:      a.messages.say,
+	}
+}

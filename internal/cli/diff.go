@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+// A fileStat is one file in `oxpen diff --json`.
+type fileStat struct {
+	Path    string `json:"path"`
+	Status  string `json:"status"` // A, M or D
+	Added   int    `json:"added"`
+	Removed int    `json:"removed"`
+	Binary  bool   `json:"binary"`
+}
+
+func (a *app) diffCommand() *cobra.Command {
+	var stat, nameStatus, asJSON bool
+	cmd := &cobra.Command{
+		Use:               "diff [SESSION] [flags] [-- PATH...]",
+		Short:             "Show a session's changes, as a patch that `git apply` takes",
+		ValidArgsFunction: completeSessions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, paths, err := splitArgs(cmd, args)
+			if err != nil {
+				return err
+			} else if stat && nameStatus {
+				return usageError{errors.New("--stat and --name-status cannot go together")}
+			}
+			s, err := a.find(name)
+			if err != nil {
+				return err
+			}
+			changes, err := a.changesOf(s, paths)
+			if err != nil {
+				return err
+			}
+			defer changes.Close()
+			defer a.noteLeftOut(s, changes)
+			if len(changes.Files) == 0 && a.messages.terminal {
+				a.messages.say(fmt.Sprintf("session %s has no changes to apply%s", s, ignoredNote(changes.Ignored)), "")
+			}
+			return printResults(func(out results) error {
+				switch {
+				case asJSON || stat:
+					return writeStats(out, changes.Files, asJSON)
+				case nameStatus:
+					writeNames(out, changes.Files)
+					return nil
+				case out.terminal:
+					return changes.WritePatch(&patchPainter{out: out}, workspace.ForEyes)
+				}
+				return changes.WritePatch(out, workspace.Whole)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&stat, "stat", false, "count the changed lines of each file")
+	cmd.Flags().BoolVar(&nameStatus, "name-status", false, "list the files, each with A, M or D")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the files and their counts as a JSON array")
+	return cmd
+}
+
+func (a *app) noteLeftOut(s *workspace.Session, changes *workspace.Changes) {
+	for _, line := range describeSkips(changes.Skipped) {
+		a.messages.say(line, "")
+	}
+	if s.Info().Unsynced {
+		a.messages.say("the machine went down while this session ran, so its newest files may be incomplete", "")
+	}
+}
+
+func writeNames(out results, files []workspace.Change) {
+	for _, f := range files {
+		fmt.Fprintf(out, "%c\t%s\n", f.Status(), text.GitQuote(f.Path))
+	}
+}
+
+func writeStats(out results, files []workspace.Change, asJSON bool) (err error) {
+	stats := make([]fileStat, len(files))
+	var total fileStat
+	width, most := 0, 1
+	for i, f := range files {
+		s := &stats[i]
+		if s.Added, s.Removed, s.Binary, err = f.Lines(); err != nil {
+			return fmt.Errorf("%s: %w", f.Path, err)
+		}
+		if s.Path, s.Status = f.Path, string(rune(f.Status())); !asJSON || !utf8.ValidString(f.Path) {
+			s.Path = text.GitQuote(f.Path)
+		}
+		total.Added, total.Removed = total.Added+s.Added, total.Removed+s.Removed
+		width, most = max(width, min(utf8.RuneCountInString(s.Path), 50)), max(most, s.Added+s.Removed)
+	}
+	if asJSON {
+		return writeJSON(out, stats)
+	}
+	const barWidth = 20
+	bar := func(c colour, sign string, n int) string {
+		return out.paint(c, strings.Repeat(sign, min(n, (n*barWidth+most-1)/most)))
+	}
+	for _, s := range stats {
+		count := fmt.Sprintf("%*d %s%s", len(fmt.Sprint(most)), s.Added+s.Removed, bar(green, "+", s.Added), bar(red, "-", s.Removed))
+		if s.Binary {
+			count = "Bin"
+		}
+		fmt.Fprintf(out, " %-*s | %s\n", width, s.Path, strings.TrimRight(count, " "))
+	}
+	if len(stats) > 0 {
+		fmt.Fprintf(out, " %s changed, %s(+), %s(-)\n", text.Count(len(stats), "file"), text.Count(total.Added, "insertion"), text.Count(total.Removed, "deletion"))
+	}
+	return nil
+}
+
+// A patchPainter escapes and colours a patch, so that a file cannot redraw the terminal and hide a line.
+type patchPainter struct {
+	out     results
+	partial []byte
+	inHunk  bool
+}
+
+func (p *patchPainter) Write(data []byte) (int, error) {
+	for piece := range bytes.Lines(data) {
+		p.partial = append(p.partial, piece...)
+		if line, whole := bytes.CutSuffix(p.partial, []byte("\n")); whole {
+			if err := p.line(string(line)); err != nil {
+				return 0, err
+			}
+			p.partial = p.partial[:0]
+		}
+	}
+	return len(data), nil
+}
+
+func (p *patchPainter) line(line string) error {
+	c := plain
+	switch {
+	case strings.HasPrefix(line, "@@"):
+		c, p.inHunk = cyan, true
+	case strings.HasPrefix(line, "diff ") || !p.inHunk:
+		c, p.inHunk = bold, false
+	case strings.HasPrefix(line, "+"):
+		c = green
+	case strings.HasPrefix(line, "-"):
+		c = red
+	}
+	cells := strings.Split(line, "\t")
+	for i, cell := range cells {
+		cells[i] = text.Safe(cell)
+	}
+	_, err := fmt.Fprintln(p.out, p.out.paint(c, strings.Join(cells, "\t")))
+	return err
+}

@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/internal/session"
+	"github.com/oxpen/oxpen/internal/text"
+)
+
+var healthColours = map[session.Health]colour{session.Healthy: green, session.Warning: yellow, session.Failed: red}
+
+func (a *app) doctorCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this machine can run sandboxes, and say how to fix it if not",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			checks := a.supervisor().Diagnose(cmd.Context())
+			for _, c := range checks {
+				if c.State == session.Failed {
+					a.exit = exitFailure
+				}
+			}
+			return printResults(func(out results) error {
+				if asJSON {
+					return writeJSON(out, checks)
+				}
+				for _, c := range checks {
+					fmt.Fprintf(out, "%s %-8s %s\n", out.paint(healthColours[c.State], fmt.Sprintf("%-7s", c.State)), c.Name, text.Safe(c.Detail))
+					if c.Hint != "" {
+						fmt.Fprintf(out, "%-7s %-8s %s\n", "", "fix:", text.Safe(c.Hint))
+					}
+				}
+				return nil
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	return cmd
+}

@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"sync"
+
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/session"
+	"github.com/oxpen/oxpen/store"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+// history is the database, opened only by the commands that need it.
+type history struct {
+	mu sync.Mutex // a run opens it in the background
+	db *store.DB
+}
+
+func (h *history) open(places session.Places) (err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err = places.MakeState(); err == nil {
+		h.db, err = store.Open(places.History())
+	}
+	return err
+}
+
+func (h *history) close() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.db == nil {
+		return nil
+	}
+	return h.db.Close()
+}
+
+func (h *history) Begin(info workspace.Info) error {
+	return h.db.Save(store.Session{ID: info.ID, Name: info.Name, Root: info.Root, Started: info.Started})
+}
+
+func (h *history) Append(events ...event.Event) error { return h.db.Append(events...) }

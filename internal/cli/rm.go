@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/internal/hint"
+)
+
+func (a *app) rmCommand() *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:               "rm SESSION... [flags]",
+		Short:             "Remove sessions and their files; their history stays",
+		ValidArgsFunction: completeSessions,
+		RunE: func(cmd *cobra.Command, names []string) (err error) {
+			if len(names) == 0 || slices.Contains(names, "") {
+				return usageError{hint.With(errors.New("rm needs a session"), "`oxpen ls` lists them")}
+			}
+			for _, name := range names {
+				err = errors.Join(err, a.remove(cmd.Context(), name, force))
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "remove it even if it holds work that was not applied")
+	return cmd
+}
+
+func (a *app) remove(ctx context.Context, name string, force bool) error {
+	const shown = 50
+	s, err := a.find(name)
+	if err != nil {
+		return err
+	}
+	if err := s.Lock(); err != nil {
+		return err
+	}
+	defer s.Unlock() //nolint:errcheck // the lock holds no data
+	if work := a.supervisor().Inspect(ctx, s); work.AtRisk() {
+		a.messages.say(fmt.Sprintf("session %s holds work that your checkout does not have:", s), "")
+		a.messages.list(describeWork(work), shown)
+		if !force && !a.confirm("Discard it?") {
+			remedy := fmt.Sprintf("discard the work with `oxpen rm --force %s`", s)
+			if len(work.Files) > 0 {
+				remedy += fmt.Sprintf(", or keep its files with `oxpen apply %s`", s)
+			}
+			return hint.With(fmt.Errorf("session %s was not removed", s), remedy)
+		}
+	}
+	if err := s.Remove(); err != nil {
+		return err
+	}
+	a.messages.say(fmt.Sprintf("removed session %s", s), "")
+	return nil
+}
+
+// confirm asks a person, if there is one.
+func (a *app) confirm(question string) bool {
+	if !screenOf(os.Stdin).terminal || !a.messages.terminal {
+		return false
+	}
+	fmt.Fprint(a.messages.w, question, " [y/N] ")
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+}

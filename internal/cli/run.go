@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/session"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var req session.Request
+	var resume string
+	cmd := &cobra.Command{
+		Use:   "run [flags] [--] COMMAND [ARG...]",
+		Short: "Run a command in a sandbox",
+		Long: `Run a command in a sandbox, on a copy-on-write view of this repository.
+
+Its changes stay in a session until you apply them. It reaches only the hosts that you allow.
+The exit code is the command's own, or 125 if oxpen itself fails.`,
+		Example: `  oxpen run -- go test ./...
+  oxpen run --name fix --allow api.example.com -- my-agent
+  oxpen run --resume fix -- bash`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if req.Command = args; len(args) == 0 {
+				return hint.With(errors.New("run needs a command"), "put it last, as in `oxpen run -- bash`")
+			}
+			for _, name := range []string{"name", "resume", "policy"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+					return usageError{fmt.Errorf("--%s is empty", name)}
+				}
+			}
+			if resume != "" && req.Name != "" {
+				return hint.With(errors.New("--name and --resume cannot go together"), "a resumed session keeps its name")
+			} else if resume != "" {
+				if req.Resume, err = a.find(resume); err != nil {
+					return err
+				}
+			}
+			// A reader that has left must not end oxpen in place of the command.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			supervisor := a.supervisor()
+			supervisor.Progress = a.messages.progress
+			outcome, err := supervisor.Run(cmd.Context(), req)
+			if outcome != nil {
+				a.exit = outcome.Exit
+				a.summarise(outcome)
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.SortFlags = false
+	flags.StringVar(&req.Name, "name", "", "give the session a `NAME`")
+	flags.StringVar(&resume, "resume", "", "go on in `SESSION`, with any command")
+	flags.BoolVar(&req.Remove, "rm", false, "discard the session when the command ends")
+	flags.StringArrayVar(&req.Allow, "allow", nil, "let the command reach `HOST[:PORT]`; repeatable")
+	flags.Var(once{&req.PolicyFile}, "policy", "add the policy in `FILE` to your own")
+	flags.BoolVarP(&a.messages.quiet, "quiet", "q", false, "print only oxpen's failures")
+	_ = cmd.RegisterFlagCompletionFunc("resume", completeSessions) // fails only for an unknown flag
+	return cmd
+}
+
+// once is a flag that refuses a second value, which would silently take the first one's place.
+type once struct{ value *string }
+
+func (o once) String() string { return *o.value }
+func (o once) Type() string   { return "string" }
+func (o once) Set(value string) error {
+	if *o.value != "" {
+		return errors.New("it can be given only once")
+	}
+	*o.value = value
+	return nil
+}
+
+// summarise says what was refused, what changed and what to type next.
+func (a *app) summarise(o *session.Outcome) {
+	const refusalsShown, filesShown = 3, 8
+	m, name, work := a.messages, o.Session.String(), o.Work
+	earlier := max(len(o.Refusals)-refusalsShown, 0)
+	for _, r := range o.Refusals[earlier:] {
+		m.say(fmt.Sprintf("refused %s%s: %s (%s)", r.Target, times(r.Count), r.Reason, r.Rule), r.Hint)
+	}
+	if earlier > 0 {
+		m.say("refused more before that", "`oxpen log "+name+" --denied` lists all")
+	}
+	switch {
+	case o.Removed && work.AtRisk():
+		m.say(fmt.Sprintf("removed session %s, and discarded:", name), "")
+		m.list(describeWork(work), 50)
+	case o.Removed:
+		m.say(fmt.Sprintf("removed session %s, which had no changes%s", name, ignoredNote(work.Ignored)), "")
+	case !work.AtRisk():
+		m.say(fmt.Sprintf("session %s has no changes%s", name, ignoredNote(work.Ignored)), "")
+		m.list(describeSkips(work.Skipped), filesShown)
+	default:
+		count := text.Count(len(work.Files), "file")
+		if len(work.Commits) > 0 {
+			count += " and made " + text.Count(len(work.Commits), "commit")
+		}
+		m.say(fmt.Sprintf("session %s changed %s%s", name, count, ignoredNote(work.Ignored)), "")
+		m.list(describeWork(work), filesShown)
+		if len(work.Files) > 0 {
+			m.suggest("next:", fmt.Sprintf("`oxpen diff %s` to review, `oxpen apply %[1]s` to keep, `oxpen rm %[1]s` to discard", name))
+		}
+	}
+}
+
+func times(n int) string {
+	if n == 1 {
+		return ""
+	}
+	return fmt.Sprintf(" %d times", n)
+}
+
+func ignoredNote(ignored []string) string {
+	if len(ignored) == 0 {
+		return ""
+	}
+	return ", apart from what git ignores (" + text.List(ignored, 3) + ")"
+}
+
+func describeWork(work session.Work) (lines []string) {
+	if work.Unknown != nil {
+		lines = append(lines, "work that cannot be listed: "+work.Unknown.Error())
+	}
+	for _, commit := range work.Commits {
+		lines = append(lines, "commit "+text.Shorten(commit, 100))
+	}
+	for _, f := range work.Files {
+		lines = append(lines, fmt.Sprintf("%c %s", f.Status(), f.Path))
+	}
+	return append(lines, describeSkips(work.Skipped)...)
+}
+
+func describeSkips(skips []workspace.Skip) (lines []string) {
+	for _, s := range skips {
+		lines = append(lines, fmt.Sprintf("skipped %s: %s", s.Path, s.Reason))
+	}
+	return lines
+}

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/session"
+	"github.com/oxpen/oxpen/internal/text"
+)
+
+func (a *app) whyCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "why",
+		Short: "Inside a sandbox: explain the latest refusals, and what is absent on purpose",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !session.Inside() {
+				return hint.With(errors.New("`oxpen why` works inside a sandbox"), "out here, `oxpen log --denied` shows what was refused")
+			}
+			answer, err := session.Why(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return printResults(func(out results) error {
+				if asJSON {
+					return writeJSON(out, answer)
+				}
+				writeExplanation(out, answer)
+				return nil
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON object")
+	return cmd
+}
+
+func writeExplanation(out results, e session.Explanation) {
+	const shown = 10
+	if len(e.Refusals) == 0 {
+		fmt.Fprintln(out, "Nothing has been refused in this run.")
+	} else {
+		fmt.Fprintln(out, out.paint(bold, "Refused, the latest first:"))
+	}
+	for _, r := range slices.Backward(e.Refusals[max(len(e.Refusals)-shown, 0):]) {
+		fmt.Fprintf(out, "  %s%s: %s\n", out.paint(red, text.Safe(r.Target)), times(r.Count), text.Safe(r.Reason))
+		fmt.Fprintf(out, "    rule: %s\n    for the user: %s\n", text.Safe(r.Rule), text.Safe(r.Hint))
+	}
+	if len(e.Hidden) > 0 {
+		fmt.Fprintf(out, "\n%s\n  %s\n", out.paint(bold, "Hidden in the workspace:"), text.Safe(text.List(e.Hidden, shown)))
+		fmt.Fprintln(out, "    for the user: to show a file, add it to files.show in the policy")
+	}
+	fmt.Fprintf(out, "\n%s\n", out.paint(bold, "Absent on purpose:"))
+	for _, absent := range e.Absent {
+		fmt.Fprintf(out, "  %s: %s\n    instead: %s\n", absent.What, absent.Why, absent.Instead)
+	}
+}

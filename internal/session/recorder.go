@@ -1,0 +1,117 @@
+package session
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/redact"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/policy"
+	"github.com/oxpen/oxpen/sandbox"
+)
+
+const (
+	maxCommandLine = 64 << 10 // characters that are recorded
+	maxRefusals    = 100      // different ones that are kept for `oxpen why`; the history has all
+)
+
+// A Refusal is something that was refused, once or more.
+type Refusal struct {
+	event.Event
+	Count int `json:"count"`
+}
+
+// A recorder writes the events of one run.
+type recorder struct {
+	history History
+	session string
+	writing sync.RWMutex
+
+	mu       sync.Mutex
+	refusals []Refusal
+	err      error
+}
+
+// Record implements gateway.Recorder.
+func (r *recorder) Record(events ...event.Event) error {
+	for i := range events {
+		e := &events[i]
+		e.Session = r.session
+		for _, field := range []*string{&e.Target, &e.Program, &e.Cwd, &e.Reason} {
+			// JSON would replace the odd bytes, and two names would become one.
+			if !utf8.ValidString(*field) {
+				*field = text.Safe(*field)
+			}
+		}
+	}
+	r.writing.RLock()
+	err := r.history.Append(events...)
+	r.writing.RUnlock()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.err == nil {
+		r.err = err
+	}
+	for _, e := range events {
+		if e.Denied() {
+			r.remember(e)
+		}
+	}
+	return err
+}
+
+func (r *recorder) remember(e event.Event) {
+	e.Time = time.Now().UTC()
+	latest := Refusal{e, 1}
+	i := slices.IndexFunc(r.refusals, func(old Refusal) bool { return old.Target == e.Target && old.Reason == e.Reason })
+	if i >= 0 {
+		latest.Count += r.refusals[i].Count
+		r.refusals = slices.Delete(r.refusals, i, i+1)
+	} else if len(r.refusals) == maxRefusals {
+		r.refusals = slices.Delete(r.refusals, 0, 1)
+	}
+	r.refusals = append(r.refusals, latest)
+}
+
+func (r *recorder) latest() []Refusal {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.refusals)
+}
+
+func (r *recorder) failure() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.err
+}
+
+// paused calls suspend between two writes. A process that stopped in the middle of one would lock out all other sessions.
+func (r *recorder) paused(suspend func()) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	suspend()
+}
+
+func commandLine(args []string) string {
+	return text.Shorten(text.Command(redact.Args(args)), maxCommandLine)
+}
+
+func (r *recorder) exec(p sandbox.Process) error {
+	return r.Record(event.Event{Kind: event.Exec, Target: commandLine(p.Args), Program: p.Path, Cwd: p.Dir, PID: p.PID, Parent: p.Parent})
+}
+
+func (r *recorder) refusedCall(p sandbox.Process, call string) {
+	e := event.Decided(event.Syscall, call, policy.Decision{
+		Rule:   "built-in sandbox.nested",
+		Reason: fmt.Sprintf("%s tried to start a sandbox of its own", path.Base(p.Path)),
+		Hint:   "turn off that program's sandbox, or set sandbox.nested = true in the policy",
+	})
+	e.PID, e.Parent, e.Program = p.PID, p.Parent, p.Path
+	_ = r.Record(e) // it is refused either way
+}

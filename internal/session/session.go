@@ -1,0 +1,222 @@
+// Package session supervises one run: it joins a workspace, a policy, a
+// sandbox, the gateway and the history. It prints nothing.
+//
+// It records before it acts. What cannot be recorded does not start or connect.
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/hostview"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/policy"
+	"github.com/oxpen/oxpen/sandbox"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+// ExitFailed is the exit code of a run that oxpen itself could not carry out.
+const ExitFailed = 125
+
+// A History stores events.
+type History interface {
+	// Begin comes before the events of each run.
+	Begin(workspace.Info) error
+	Append(...event.Event) error
+}
+
+// A Supervisor runs commands in sessions.
+type Supervisor struct {
+	Places      Places
+	Backend     sandbox.Backend
+	BackendName string
+	// OpenHistory is called while the sandbox is being made.
+	OpenHistory func() (History, error)
+	// Notice tells the user something before the command starts. remedy may be empty.
+	Notice func(message, remedy string)
+	// Progress is told, from many goroutines, how far a copy has come.
+	Progress func(done, total int)
+}
+
+// A Request is what `oxpen run` was asked for.
+type Request struct {
+	Command    []string
+	Name       string
+	Resume     *workspace.Session // or nil, for a new session
+	PolicyFile string
+	Allow      []string
+	Remove     bool // discard the session afterwards
+}
+
+// An Outcome is how a run ended.
+type Outcome struct {
+	Exit     int
+	Session  *workspace.Session
+	Work     Work
+	Refusals []Refusal // the latest last
+	Removed  bool
+}
+
+// A run is a Request under way.
+type run struct {
+	*Supervisor
+	Request
+	root, dir string
+	policy    *policy.Policy
+	host      *hostview.View
+	session   *workspace.Session
+	view      *workspace.View
+	box       sandbox.Sandbox
+	history   func() (History, error)
+	recorder  *recorder // nil until the run has begun
+	launched  bool      // the command itself got to run
+}
+
+// Run carries out req. It returns an Outcome if the command ran, even with an error.
+func (s *Supervisor) Run(ctx context.Context, req Request) (*Outcome, error) {
+	r := &run{Supervisor: s, Request: req, root: s.Places.Root, dir: s.Places.Dir, history: sync.OnceValues(s.OpenHistory)}
+	if req.Resume != nil {
+		if r.root = req.Resume.Info().Root; !disk.Within(r.dir, r.root) {
+			r.dir = r.root
+		}
+	}
+	if err := workspace.CheckRoot(r.root, s.Places.Home, s.Places.own()); err != nil {
+		return nil, err
+	}
+	var err error
+	if r.box, err = s.Backend.Create(); err != nil {
+		return nil, err
+	}
+	defer r.closeBox()
+	if err := r.prepare(); err != nil {
+		return nil, err
+	}
+	defer r.session.Unlock() //nolint:errcheck // the lock holds no data
+	exit, err := r.supervise(ctx)
+	return r.finish(ctx, exit, err)
+}
+
+func (r *run) closeBox() {
+	if r.box != nil {
+		_ = r.box.Close() // its processes are gone or killed either way
+		r.box = nil
+	}
+}
+
+func (r *run) prepare() (err error) {
+	if err := r.loadPolicy(); err != nil {
+		return err
+	}
+	if err := r.Places.MakeState(); err != nil {
+		return err
+	}
+	go r.history() //nolint:errcheck // begin asks again for the result
+	if r.host, err = r.chooseView(r.root, r.policy, r.Command[0]); err != nil {
+		return err
+	}
+	files := r.policy.Files
+	use := workspace.Run{
+		Command: commandLine(r.Command), PolicyFile: r.PolicyFile, Progress: r.Progress,
+		Rules: workspace.Rules{Hide: values(files.Hide), Show: values(files.Show), Protect: values(files.Protect)},
+	}
+	if r.Resume == nil {
+		r.session, r.view, err = r.Places.Sessions().Create(r.root, r.Name, use)
+		return err
+	}
+	r.session = r.Resume
+	if err := r.session.Lock(); err != nil {
+		return err
+	}
+	if r.session.Info().Unsynced {
+		r.Notice("the machine went down during this session's last run, so its newest files may be incomplete", "")
+	}
+	if r.view, err = r.session.Resume(use); err != nil {
+		return errors.Join(err, r.session.Unlock())
+	}
+	return nil
+}
+
+func (s *Supervisor) chooseView(root string, p *policy.Policy, program string) (*hostview.View, error) {
+	return hostview.Choose(hostview.Host{Home: s.Places.Home, Root: root, Own: s.Places.own(), Env: os.Environ()}, p, program)
+}
+
+func values(entries []policy.Entry) (list []string) {
+	for _, e := range entries {
+		list = append(list, e.Value)
+	}
+	return list
+}
+
+// userLayers loads the user's policy, if there is one. A link to nothing is an error: it was meant to be one.
+func (s *Supervisor) userLayers() ([]*policy.Layer, error) {
+	if _, err := os.Lstat(s.Places.UserPolicy()); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	layer, err := policy.Load(s.Places.UserPolicy())
+	return []*policy.Layer{layer}, err
+}
+
+func (r *run) loadPolicy() error {
+	layers, err := r.userLayers()
+	if err != nil {
+		return err
+	}
+	// A resumed session must not come back with fewer restrictions because a flag was forgotten.
+	remembered := r.PolicyFile == "" && r.Resume != nil
+	if remembered {
+		r.PolicyFile = r.Resume.Info().PolicyFile
+	}
+	if r.PolicyFile != "" {
+		layer, err := policy.Load(r.PolicyFile)
+		if err != nil && remembered && errors.Is(err, fs.ErrNotExist) {
+			return hint.With(fmt.Errorf("session %s ran under %s, which is gone", r.Resume, r.PolicyFile), "name a policy with --policy")
+		} else if err != nil {
+			return err
+		}
+		if layers = append(layers, layer); !filepath.IsAbs(r.PolicyFile) {
+			r.PolicyFile = filepath.Join(r.Places.Dir, r.PolicyFile)
+		}
+	}
+	flags, err := policy.AllowFlags(r.Allow)
+	r.policy = policy.Merge(append(layers, flags)...)
+	return err
+}
+
+// announce says what the user could not guess about the run that is about to start.
+func (r *run) announce(skipped []*sandbox.MountError) {
+	const few = 5
+	own := filepath.Join(r.root, "oxpen.toml")
+	if _, err := os.Lstat(own); err == nil && r.PolicyFile == "" {
+		rel, _ := filepath.Rel(r.Places.Dir, own)
+		r.Notice("this repository's oxpen.toml is not loaded", "read it, then use it with --policy "+text.Command([]string{rel}))
+	}
+	if hidden := r.view.Hidden; len(hidden) > 0 {
+		r.Notice("hidden from the sandbox: "+text.List(hidden, few), "to show a file, add it to files.show in the policy")
+	}
+	if tracked := r.view.HiddenTracked; len(tracked) > 0 {
+		r.Notice("git's history still shows these hidden files: "+text.List(tracked, few), "")
+	}
+	if unreadable := r.view.Unreadable; len(unreadable) > 0 {
+		r.Notice("you cannot read these, so the sandbox cannot either: "+text.List(unreadable, few), "")
+	}
+	if r.view.Plain && r.Resume == nil {
+		r.Notice("the session works on a plain copy, because no overlay can be made of this checkout", "`oxpen doctor` checks the state folder; a file system mounted inside the checkout also causes this")
+	}
+	if r.policy.Nested.On {
+		r.Notice(r.policy.Nested.Rule+": sandbox.nested is on, so Landlock's file rules are off and the mounts alone guard your files", "")
+	}
+	for _, notice := range r.host.Notices {
+		r.Notice(notice, "")
+	}
+	for _, failure := range skipped {
+		r.Notice(failure.Error(), "")
+	}
+}
