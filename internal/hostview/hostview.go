@@ -36,7 +36,8 @@ type View struct {
 	files       map[string][]byte // seeded in the private folders, by absolute path
 	locations   map[string]string // variables that say where a shown thing is
 	mountPoints []string
-	searched    map[string]bool
+	searched    map[string]bool // folders on PATH
+	folders     map[string]bool // known to be no links
 }
 
 // system is shown as it is. Whatever else lies in /var, /run, /srv or /mnt is not.
@@ -52,7 +53,7 @@ var addOns = []string{"/opt", "/home/linuxbrew/.linuxbrew"}
 func Choose(host Host, p *policy.Policy, program string) (*View, error) {
 	v := &View{
 		host: host, vars: variables(host), files: map[string][]byte{}, locations: map[string]string{},
-		mountPoints: mountPoints(), searched: map[string]bool{},
+		mountPoints: mountPoints(), searched: map[string]bool{}, folders: map[string]bool{},
 	}
 	for _, dir := range system {
 		if target, ok := v.follow(dir); ok && !v.shows(target) {
@@ -164,12 +165,16 @@ func (v *View) resolve(name string) (target string, links []link, err error) {
 		if rest = rest[1:]; disk.Within(next, v.host.Root) {
 			return "", links, errInWorkspace
 		}
+		if v.folders[next] {
+			target = next
+			continue
+		}
 		info, err := os.Lstat(next)
 		if err != nil {
 			return "", nil, err
 		}
 		if info.Mode().Type() != fs.ModeSymlink {
-			target = next
+			target, v.folders[next] = next, info.IsDir()
 			continue
 		}
 		to, err := os.Readlink(next)

@@ -5,6 +5,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/disk"
@@ -82,7 +85,7 @@ type run struct {
 
 // Run carries out req. It returns an Outcome if the command ran, even with an error.
 func (s *Supervisor) Run(ctx context.Context, req Request) (*Outcome, error) {
-	r := &run{Supervisor: s, Request: req, root: s.Places.Root, dir: s.Places.Dir, history: sync.OnceValues(s.OpenHistory)}
+	r := &run{Supervisor: s, Request: req, root: s.Places.Root, dir: s.Places.Dir}
 	if req.Resume != nil {
 		if r.root = req.Resume.Info().Root; !disk.Within(r.dir, r.root) {
 			r.dir = r.root
@@ -91,16 +94,16 @@ func (s *Supervisor) Run(ctx context.Context, req Request) (*Outcome, error) {
 	if err := workspace.CheckRoot(r.root, s.Places.Home, s.Places.own()); err != nil {
 		return nil, err
 	}
-	var err error
-	if r.box, err = s.Backend.Create(); err != nil {
-		return nil, err
-	}
 	defer r.closeBox()
-	if err := r.prepare(); err != nil {
+	err := r.prepare()
+	if r.session == nil {
 		return nil, err
 	}
 	defer r.session.Unlock() //nolint:errcheck // the lock holds no data
-	exit, err := r.supervise(ctx)
+	exit := 0
+	if err == nil {
+		exit, err = r.supervise(ctx)
+	}
 	return r.finish(ctx, exit, err)
 }
 
@@ -111,17 +114,46 @@ func (r *run) closeBox() {
 	}
 }
 
-func (r *run) prepare() (err error) {
+// prepare makes the sandbox, the view of the host and the workspace side by side, for a quick start.
+func (r *run) prepare() error {
 	if err := r.loadPolicy(); err != nil {
 		return err
 	}
 	if err := r.Places.MakeState(); err != nil {
 		return err
 	}
-	go r.history() //nolint:errcheck // begin asks again for the result
-	if r.host, err = r.chooseView(r.root, r.policy, r.Command[0]); err != nil {
+	var beside errgroup.Group
+	beside.Go(func() (err error) {
+		if r.box, err = r.Backend.Create(); err == nil {
+			r.host, err = r.chooseView(r.root, r.policy, r.Command[0])
+		}
+		return err
+	})
+	open := inBackground(r.OpenHistory)
+	err := r.openSession()
+	if err = cmp.Or(beside.Wait(), err); err != nil {
+		_, _ = open() // so that the caller can close it
 		return err
 	}
+	info := r.session.Info()
+	r.history = inBackground(func() (History, error) {
+		history, err := open()
+		if err == nil {
+			err = history.Begin(info)
+		}
+		return history, err
+	})
+	return nil
+}
+
+// inBackground starts f, and returns a function that waits for its results.
+func inBackground(f func() (History, error)) func() (History, error) {
+	wait := sync.OnceValues(f)
+	go wait() //nolint:errcheck // the results are kept
+	return wait
+}
+
+func (r *run) openSession() (err error) {
 	files := r.policy.Files
 	use := workspace.Run{
 		Command: commandLine(r.Command), PolicyFile: r.PolicyFile, Progress: r.Progress,
@@ -131,16 +163,16 @@ func (r *run) prepare() (err error) {
 		r.session, r.view, err = r.Places.Sessions().Create(r.root, r.Name, use)
 		return err
 	}
-	r.session = r.Resume
-	if err := r.session.Lock(); err != nil {
+	if err := r.Resume.Lock(); err != nil {
 		return err
 	}
-	if r.session.Info().Unsynced {
+	if r.Resume.Info().Unsynced {
 		r.Notice("the machine went down during this session's last run, so its newest files may be incomplete", "")
 	}
-	if r.view, err = r.session.Resume(use); err != nil {
-		return errors.Join(err, r.session.Unlock())
+	if r.view, err = r.Resume.Resume(use); err != nil {
+		return errors.Join(err, r.Resume.Unlock())
 	}
+	r.session = r.Resume
 	return nil
 }
 

@@ -17,6 +17,7 @@ import (
 
 // supervise runs the command, and returns when nothing of it is left.
 func (r *run) supervise(ctx context.Context) (exit int, err error) {
+	defer r.history() //nolint:errcheck // nothing may use the history once the run has returned
 	streams, err := console.Open(r.policy.Clipboard.On)
 	if err != nil {
 		return 0, err
@@ -81,9 +82,6 @@ func (r *run) begin() error {
 		return err
 	}
 	info := r.session.Info()
-	if err := history.Begin(info); err != nil {
-		return err
-	}
 	rec := &recorder{history: history, session: info.ID}
 	err = rec.Record(event.Event{
 		Kind: event.Start, Target: info.Command, Cwd: r.dir,
