@@ -76,7 +76,7 @@ func (b *box) start(conn *os.File) error {
 		uid, gid = rootAppearsAs, rootAppearsAs
 	}
 	b.init, err = os.StartProcess("/proc/self/exe", []string{wire.InitName}, &os.ProcAttr{
-		Env:   []string{},
+		Env:   []string{"GOMAXPROCS=2"}, // more would only slow its start
 		Files: []*os.File{b.crash, b.crash, b.crash, wire.FD: conn},
 		Sys: &syscall.SysProcAttr{
 			Setsid:      true,

@@ -77,6 +77,16 @@ func Open(path string) (*DB, error) {
 // Close closes the history.
 func (db *DB) Close() error { return db.explain(db.sql.Close()) }
 
+// Leave stands in for Close in a process that is about to exit. While the write-ahead log is short, it
+// leaves that for the next process to fold in, which spares this one three waits for the disk.
+func (db *DB) Leave() error {
+	const short = 512 << 10
+	if info, err := os.Stat(db.path + "-wal"); err == nil && info.Size() < short {
+		return nil
+	}
+	return db.Close()
+}
+
 func (db *DB) pending(steps []string) ([]string, error) {
 	var version int
 	if err := db.sql.QueryRow("PRAGMA user_version").Scan(&version); err != nil {

@@ -66,14 +66,23 @@ func scanCheckout(root string, rules Rules) (*scan, error) {
 	var at place
 	if git.Present(root) {
 		if err := s.enterRepo(".", &at); err != nil {
-			return nil, hint.With(fmt.Errorf("cannot read the repository at %s: %w", root, err), "see what `git status` says there; oxpen needs git 2.26 or later")
+			return nil, unreadableRepo(root, err)
 		}
 		s.config = at.repo.Config
 	} else {
 		s.config, _ = git.ReadConfig(root) // a plain folder needs no git
 	}
 	_, err := s.dir(".", layer.StatOf(&st), at)
+	for _, r := range s.repos {
+		if r.Err != nil {
+			return nil, unreadableRepo(r.Work, r.Err)
+		}
+	}
 	return s, err
+}
+
+func unreadableRepo(dir string, err error) error {
+	return hint.With(fmt.Errorf("cannot read the repository at %s: %w", dir, err), "see what `git status` says there; oxpen needs git 2.26 or later")
 }
 
 func (s *scan) enterRepo(name string, at *place) error {
@@ -186,7 +195,7 @@ func (s *scan) hide(name string, r *repo) {
 	if !r.tracks(name, true) {
 		return
 	}
-	for _, tracked := range r.Tracked {
+	for _, tracked := range r.Tracked() {
 		if own := r.relative(name); tracked == own || strings.HasPrefix(tracked, own+"/") {
 			r.hidden = append(r.hidden, tracked)
 		}

@@ -41,7 +41,7 @@ func (e usageError) Unwrap() error { return e.error }
 func Main(backendName string, backend sandbox.Backend) int {
 	a := &app{backend: backend, backendName: backendName, messages: newMessages(os.Stderr)}
 	cmd, err := a.rootCommand().ExecuteContextC(context.Background())
-	if err = errors.Join(err, a.history.close()); err == nil {
+	if err = errors.Join(err, a.history.close(cmd.Name() == "run")); err == nil {
 		return a.exit
 	}
 	_, misused := errors.AsType[usageError](err)

@@ -24,11 +24,13 @@ func (h *history) open(places session.Places) (err error) {
 	return err
 }
 
-func (h *history) close() error {
+func (h *history) close(hurry bool) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.db == nil {
 		return nil
+	} else if hurry {
+		return h.db.Leave()
 	}
 	return h.db.Close()
 }

@@ -111,7 +111,8 @@ func (c *Console) Suspend() {
 }
 
 // Close waits for the last output and puts the terminal back as it was. The
-// command must have ended. An error means that output was lost.
+// command must have ended. An error means that output was lost. Signals stay
+// caught, so that one more Ctrl-C does not keep the end from being recorded.
 func (c *Console) Close() error {
 	var err error
 	for _, r := range c.relays {
@@ -120,7 +121,6 @@ func (c *Console) Close() error {
 	if c.terminal != nil {
 		c.terminal.close()
 	}
-	signal.Stop(c.caught)
 	close(c.done)
 	return err
 }

@@ -61,7 +61,7 @@ func (v *View) checkGrant(name string, write bool) error {
 	if write && disk.Within(v.host.Root, name) {
 		return errors.New("it holds the workspace, which only `oxpen apply` may change")
 	}
-	if own := filepath.Dir(sandbox.BinDir); disk.Within(name, "/proc") || disk.Within(own, name) || disk.Within(name, own) || name == "/dev" {
+	if own := filepath.Dir(sandbox.BinDir); disk.Within(name, "/proc") || disk.Within(own, name) || disk.Within(name, own) || name == "/dev" || name == "/tmp" && !write {
 		return errors.New("the sandbox has its own")
 	}
 	return nil

@@ -94,9 +94,12 @@ func (s *Supervisor) Run(ctx context.Context, req Request) (*Outcome, error) {
 	if err := workspace.CheckRoot(r.root, s.Places.Home, s.Places.own()); err != nil {
 		return nil, err
 	}
+	var err error
+	if r.box, err = s.Backend.Create(); err != nil {
+		return nil, err
+	}
 	defer r.closeBox()
-	err := r.prepare()
-	if r.session == nil {
+	if err = r.prepare(); r.session == nil {
 		return nil, err
 	}
 	defer r.session.Unlock() //nolint:errcheck // the lock holds no data
@@ -114,7 +117,7 @@ func (r *run) closeBox() {
 	}
 }
 
-// prepare makes the sandbox, the view of the host and the workspace side by side, for a quick start.
+// prepare makes the view of the host, the workspace and the history ready side by side, for a quick start.
 func (r *run) prepare() error {
 	if err := r.loadPolicy(); err != nil {
 		return err
@@ -124,9 +127,7 @@ func (r *run) prepare() error {
 	}
 	var beside errgroup.Group
 	beside.Go(func() (err error) {
-		if r.box, err = r.Backend.Create(); err == nil {
-			r.host, err = r.chooseView(r.root, r.policy, r.Command[0])
-		}
+		r.host, err = r.chooseView(r.root, r.policy, r.Command[0])
 		return err
 	})
 	open := inBackground(r.OpenHistory)

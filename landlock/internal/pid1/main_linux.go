@@ -4,6 +4,7 @@
 package pid1
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"runtime"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/oxpen/oxpen/landlock/internal/netns"
@@ -45,7 +47,13 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if err := unix.Sethostname([]byte(rootfs.Hostname)); err != nil {
 		return 0, fmt.Errorf("using the sandbox's namespaces: %w", err)
 	}
-	connections, names, err := netns.Setup()
+	var connections, names int
+	var network errgroup.Group
+	network.Go(func() (err error) {
+		connections, names, err = netns.Setup()
+		return err
+	})
+	root, err := rootfs.Begin()
 	if err != nil {
 		return 0, err
 	}
@@ -53,8 +61,7 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	root, err := rootfs.Enter(m.Setup)
-	if err != nil {
+	if err := cmp.Or(root.Enter(m.Setup), network.Wait()); err != nil {
 		return 0, err
 	}
 	cmd, err := newCommand(m.Setup, pipes)

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/oxpen/oxpen/landlock/internal/wire"
 	"github.com/oxpen/oxpen/sandbox"
 )
 
@@ -19,25 +18,24 @@ var (
 		"ptmx": "pts/ptmx", "fd": "/proc/self/fd",
 		"stdin": "/proc/self/fd/0", "stdout": "/proc/self/fd/1", "stderr": "/proc/self/fd/2",
 	}
-
-	scratch = []string{"/tmp", "/var/tmp", "/dev/shm"}
 )
 
 // kernelSteps make the file systems that are the sandbox's own.
-func (r *Root) kernelSteps(setup wire.Setup) []step {
-	steps := []step{
+func (r *Root) kernelSteps() []step {
+	return []step{
 		{path: "/dev", do: r.dev},
-		{path: "/proc", do: func() error { return r.proc(setup.HostRoot) }},
+		{path: "/proc", do: r.proc},
 		{path: "/sys", optional: true, do: r.sys},
 		{path: sandbox.BinDir, do: r.self},
+		r.scratch("/tmp"), r.scratch("/dev/shm"),
 	}
-	for _, dir := range scratch {
-		steps = append(steps, step{path: dir, do: func() error {
-			r.Writable = append(r.Writable, dir)
-			return r.attach(dir)(newFS("tmpfs", writable, "mode=1777"))
-		}})
-	}
-	return steps
+}
+
+func (r *Root) scratch(dir string) step {
+	return step{path: dir, do: func() error {
+		r.Writable = append(r.Writable, dir)
+		return r.attach(dir)(newFS("tmpfs", writable, "mode=1777"))
+	}}
 }
 
 func (r *Root) dev() error {
@@ -53,7 +51,7 @@ func (r *Root) dev() error {
 	return errors.Join(errs...)
 }
 
-func (r *Root) proc(hostRoot bool) error {
+func (r *Root) proc() error {
 	r.Writable = append(r.Writable, "/proc")
 	if err := r.attach("/proc")(newFS("proc", writable|unix.MOUNT_ATTR_NOEXEC)); err != nil {
 		return &sandbox.UnsupportedError{
@@ -61,10 +59,11 @@ func (r *Root) proc(hostRoot bool) error {
 			Remedy: "run oxpen outside the container, or start that with `--security-opt systempaths=unconfined`",
 		}
 	}
-	if !hostRoot {
-		return nil
-	}
-	// Root owns all of /proc, and needs no capability to change the kernel's settings there.
+	return nil
+}
+
+// guardProc is for root, which owns all of /proc and needs no capability to change the kernel's settings there.
+func (r *Root) guardProc() error {
 	entries, err := os.ReadDir(inside("/proc"))
 	if err != nil {
 		return err

@@ -39,34 +39,48 @@ const (
 	emptyFile = ownDir + "/files/empty"
 )
 
-// Enter builds the root for setup and makes it the caller's. The host's is then gone.
-func Enter(setup wire.Setup) (*Root, error) {
+// Begin builds the parts that every root has, while the supervisor is still choosing the rest.
+func Begin() (*Root, error) {
 	r := &Root{Readable: []string{ownDir}}
 	if err := r.begin(); err != nil {
 		return nil, fmt.Errorf("making the sandbox's root: %w", err)
 	}
-	steps := r.kernelSteps(setup)
+	return r, r.take(r.kernelSteps())
+}
+
+// Enter adds what setup asks for, and makes the root the caller's. The host's is then gone.
+func (r *Root) Enter(setup wire.Setup) error {
+	steps := []step{r.scratch("/var/tmp")}
+	if setup.HostRoot {
+		steps = append(steps, step{path: "/proc", do: r.guardProc})
+	}
 	for _, m := range setup.Mounts {
 		steps = append(steps, step{m.Path, m.Optional, func() error { return r.mount(m) }})
 	}
-	steps = append(steps, r.etcSteps(setup)...)
+	if err := r.take(append(steps, r.etcSteps(setup)...)); err != nil {
+		return err
+	}
+	if err := r.finish(); err != nil {
+		return fmt.Errorf("entering the sandbox's root: %w", err)
+	}
+	return nil
+}
+
+func (r *Root) take(steps []step) error {
 	// A parent's path sorts before its children's.
 	slices.SortStableFunc(steps, func(a, b step) int { return strings.Compare(a.path, b.path) })
 	for _, s := range steps {
 		if err := s.do(); err != nil {
 			failure := &sandbox.MountError{Path: s.path, Cause: err.Error()}
 			if _, ok := errors.AsType[*sandbox.UnsupportedError](err); ok {
-				return nil, err
+				return err
 			} else if !s.optional {
-				return nil, failure
+				return failure
 			}
 			r.Skipped = append(r.Skipped, failure)
 		}
 	}
-	if err := r.finish(); err != nil {
-		return nil, fmt.Errorf("entering the sandbox's root: %w", err)
-	}
-	return r, nil
+	return nil
 }
 
 // begin mounts the new root on top of the old. Absolute paths still start

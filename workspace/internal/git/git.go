@@ -11,17 +11,19 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 )
 
 // A Repo is a checkout on the host.
 type Repo struct {
-	Work    string
-	Dir     string // holds HEAD and the index
-	Common  string // holds objects and refs; differs from Dir in a linked worktree
-	Config  Config
-	Tracked []string // sorted
+	Work   string
+	Dir    string // holds HEAD and the index
+	Common string // holds objects and refs; differs from Dir in a linked worktree
+	Config Config
+
+	tracked func() ([]string, error)
+	// Err is why a call of Tracked or Tracks had no true answer.
+	Err error
 }
 
 // Open reads the repository whose .git is in work.
@@ -37,18 +39,30 @@ func Open(work string) (*Repo, error) {
 	if !exists(filepath.Join(r.Dir, "HEAD")) {
 		return nil, fmt.Errorf("%s has no HEAD", r.Dir)
 	}
-	var g errgroup.Group
-	g.Go(func() (err error) {
-		r.Config, err = ReadConfig(work)
-		return err
+	r.tracked = sync.OnceValues(func() ([]string, error) {
+		out, err := output(command(work, "ls-files", "-z"))
+		names := fields(out, "\x00")
+		slices.Sort(names)
+		return names, err
 	})
-	out, err := output(command(work, "ls-files", "-z"))
-	r.Tracked = fields(out, "\x00")
-	slices.Sort(r.Tracked)
-	if configErr := g.Wait(); err == nil {
-		err = configErr
+	// A small repository may never need the list, and a large one should not have to wait for it.
+	if info, err := os.Stat(filepath.Join(r.Dir, "index")); err == nil && info.Size() > 16<<10 {
+		go r.tracked() //nolint:errcheck // the results are kept
+	}
+	var err error
+	r.Config, err = ReadConfig(work)
+	// `git config` passes over a repository that it will not use. Other commands say why.
+	if err == nil && !slices.ContainsFunc(r.Config, func(s setting) bool { return s.local }) {
+		_, err = r.tracked()
 	}
 	return r, err
+}
+
+// Tracked lists the files in the index, sorted.
+func (r *Repo) Tracked() []string {
+	names, err := r.tracked()
+	r.Err = err
+	return names
 }
 
 // Present reports whether dir has a .git that git would take for one.
@@ -78,11 +92,12 @@ func readPointer(file, prefix string) (string, bool) {
 
 // Tracks reports whether the index has name, or for a folder anything in it.
 func (r *Repo) Tracks(name string, dir bool) bool {
-	i, found := slices.BinarySearch(r.Tracked, name)
+	tracked := r.Tracked()
+	i, found := slices.BinarySearch(tracked, name)
 	if found || !dir {
 		return found
 	}
-	rest := r.Tracked[i:]
+	rest := tracked[i:]
 	i, _ = slices.BinarySearch(rest, name+"/")
 	return i < len(rest) && strings.HasPrefix(rest[i], name+"/")
 }
