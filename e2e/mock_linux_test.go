@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/oxpen/oxpen/internal/harness"
+)
+
+// mock NAME serves $WORK/www, and a model, on ports 80 and 443 of an address of its own, which it
+// puts in $MOCK. It pins NAME in the user's policy, and logs each connection and request in
+// $WORK/NAME.log. Its certificate, $WORK/ca.pem, is good for *.example.com.
+func mock(ts *testscript.TestScript, _ bool, args []string) {
+	name, address, work := args[0], harness.Address(), ts.Getenv("WORK")
+	file, err := os.Create(work + "/" + name + ".log")
+	ts.Check(err)
+	ts.Defer(func() { file.Close() })
+	requests := log.New(file, "", 0)
+	mux := http.NewServeMux()
+	mux.Handle("/", http.FileServer(http.Dir(work+"/www")))
+	mux.HandleFunc("POST /v1/messages", func(w http.ResponseWriter, r *http.Request) { model(w, r, work) })
+	for _, port := range []string{"80", "443"} {
+		listener, err := net.Listen("tcp", net.JoinHostPort(address, port))
+		ts.Check(err)
+		server := &httptest.Server{Listener: listener, Config: &http.Server{
+			Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				requests.Println(r.Method, r.Host+r.URL.Path)
+				mux.ServeHTTP(w, r)
+			}),
+			ConnState: func(_ net.Conn, state http.ConnState) {
+				if state == http.StateNew {
+					requests.Println("connection")
+				}
+			},
+			ErrorLog: log.New(io.Discard, "", 0),
+		}}
+		if ts.Defer(server.Close); port == "80" {
+			server.Start()
+			continue
+		}
+		server.StartTLS()
+		ts.Check(os.WriteFile(work+"/ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o644))
+	}
+	policyFile := work + "/home/.config/oxpen/policy.toml"
+	policy, _ := os.ReadFile(policyFile) // the script may have none
+	if !strings.Contains(string(policy), "[network.hosts]") {
+		policy = append(policy, "[network.hosts]\n"...)
+	}
+	ts.Check(os.WriteFile(policyFile, fmt.Appendf(policy, "%q = %q\n", name, address), 0o644))
+	ts.Setenv("MOCK", address)
+}
+
+// model speaks Anthropic's Messages API. It has the agent run $WORK/task.sh, and ends the turn when it sees a result.
+func model(w http.ResponseWriter, r *http.Request, work string) {
+	body, _ := io.ReadAll(r.Body) // a short body has no result in it
+	task, _ := os.ReadFile(work + "/task.sh")
+	quote := func(s string) string {
+		quoted, _ := json.Marshal(s)
+		return string(quoted)
+	}
+	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"The task is done."}`, "end_turn"
+	if request := string(body); strings.Contains(request, `"name":"Bash"`) && !strings.Contains(request, `"type":"tool_result"`) {
+		block, stop = `{"type":"tool_use","id":"toolu_1","name":"Bash","input":{}}`, "tool_use"
+		delta = `{"type":"input_json_delta","partial_json":` + quote(`{"command":`+quote(string(task))+`}`) + `}`
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	for _, e := range [][2]string{
+		{"message_start", `,"message":{"id":"msg_` + stop + `","type":"message","role":"assistant","model":"mock","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`},
+		{"content_block_start", `,"index":0,"content_block":` + block},
+		{"content_block_delta", `,"index":0,"delta":` + delta},
+		{"content_block_stop", `,"index":0`},
+		{"message_delta", `,"delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":1}`},
+		{"message_stop", ""},
+	} {
+		fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", e[0], e[1])
+	}
+}
