@@ -20,6 +20,7 @@ var helpers = map[string]func(){
 	"without-landlock": withoutLandlock,
 	"listen":           listen,
 	"connect":          connect,
+	"rename-only":      func() { must(unix.Rename(os.Args[1], os.Args[2])) }, // mv would fall back on copying
 	"try-calls":        tryCalls,
 }
 

@@ -120,7 +120,7 @@ func readTree(root string, withFolders bool) (map[string]string, error) {
 		info, err := entry.Info()
 		switch {
 		case err != nil:
-		case entry.Name() == ".git":
+		case entry.Name() == ".git" && name != root:
 			return fs.SkipDir
 		case entry.IsDir() && withFolders:
 			tree[rel] = "a folder"

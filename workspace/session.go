@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -142,6 +143,13 @@ func (s *Session) End(exit int, changes *Changes) error {
 	if durable {
 		err = changes.sync()
 	}
+	// The kernel leaves its work folders unreadable, which would trip the user's du and rm.
+	entries, _ := os.ReadDir(s.scratch())
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "work") {
+			_ = os.Chmod(filepath.Join(s.scratch(), entry.Name(), "work"), 0o700) // absent if the mount failed
+		}
+	}
 	s.rec.Ended, s.rec.Exit = true, exit
 	return errors.Join(err, s.save(durable))
 }
@@ -150,6 +158,7 @@ func (s *Session) End(exit int, changes *Changes) error {
 func (s *Session) Dir() string { return s.dir }
 
 func (s *Session) upper() string      { return filepath.Join(s.dir, "upper") }
+func (s *Session) scratch() string    { return filepath.Join(s.dir, "run") }
 func (s *Session) recordFile() string { return filepath.Join(s.dir, "record") }
 
 func (s *Session) load() error {

@@ -44,7 +44,7 @@ func (s *Session) Resume(run Run) (*View, error) {
 
 func (s *Session) begin(found *scan, run Run, resumed bool) (*View, error) {
 	v := &View{
-		Scratch: filepath.Join(s.dir, "run"), Hidden: found.hidden, Unreadable: found.unreadable,
+		Scratch: s.scratch(), Hidden: found.hidden, Unreadable: found.unreadable,
 		HomeFiles: map[string][]byte{".gitconfig": found.config.Global(), ".config/git/ignore": found.config.Excludes()},
 		session:   s, found: found, progress: run.Progress, resumed: resumed,
 	}

@@ -69,9 +69,7 @@ func (a *app) diffCommand() *cobra.Command {
 }
 
 func (a *app) noteLeftOut(s *workspace.Session, changes *workspace.Changes) {
-	for _, line := range describeSkips(changes.Skipped) {
-		a.messages.say(line, "")
-	}
+	a.noteSkipped(changes.Skipped)
 	if s.Info().Unsynced {
 		a.messages.say("the machine went down while this session ran, so its newest files may be incomplete", "")
 	}

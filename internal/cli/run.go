@@ -94,15 +94,15 @@ func (a *app) summarise(o *session.Outcome) {
 	if earlier > 0 {
 		m.say("refused more before that", "`oxpen log "+name+" --denied` lists all")
 	}
+	a.noteSkipped(work.Skipped)
 	switch {
 	case o.Removed && work.AtRisk():
 		m.say(fmt.Sprintf("removed session %s, and discarded:", name), "")
-		m.list(describeWork(work), 50)
+		m.list(describeWork(work), listLimit)
 	case o.Removed:
 		m.say(fmt.Sprintf("removed session %s, which had no changes%s", name, ignoredNote(work.Ignored)), "")
 	case !work.AtRisk():
 		m.say(fmt.Sprintf("session %s has no changes%s", name, ignoredNote(work.Ignored)), "")
-		m.list(describeSkips(work.Skipped), filesShown)
 	default:
 		count := text.Count(len(work.Files), "file")
 		if len(work.Commits) > 0 {
@@ -140,12 +140,18 @@ func describeWork(work session.Work) (lines []string) {
 	for _, f := range work.Files {
 		lines = append(lines, fmt.Sprintf("%c %s", f.Status(), f.Path))
 	}
-	return append(lines, describeSkips(work.Skipped)...)
+	return lines
 }
 
-func describeSkips(skips []workspace.Skip) (lines []string) {
-	for _, s := range skips {
-		lines = append(lines, fmt.Sprintf("skipped %s: %s", s.Path, s.Reason))
+// listLimit is how many items a message lists when each one matters.
+const listLimit = 50
+
+func (a *app) noteSkipped(skips []workspace.Skip) {
+	const shown = 5
+	for _, s := range skips[:min(len(skips), shown)] {
+		a.messages.say(fmt.Sprintf("skipped %s: %s", s.Path, s.Reason), "")
 	}
-	return lines
+	if len(skips) > shown {
+		a.messages.say(fmt.Sprintf("skipped %d more", len(skips)-shown), "")
+	}
 }
