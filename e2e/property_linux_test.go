@@ -54,7 +54,9 @@ func TestSessionMatchesAPlainCopy(t *testing.T) {
 					t.Fatalf("round %d: the statuses are %v inside and %v outside for\n%s", round, strings.Fields(inside), strings.Fields(outside), work)
 				}
 				session = "--resume=s"
-				w.Shell("rm -rf ../patched; cp -a . ../patched; oxpen diff > ../patch; cd ../patched; test ! -s ../patch || git apply ../patch")
+				w.Shell("rm -rf ../patched; cp -a . ../patched; oxpen diff > ../patch; cd ../patched\n" +
+					"find . -path ./.git -prune -o -type d -print0 | sort -zr | xargs -0 rmdir 2>/dev/null || true\n" + // git cannot replace a folder that holds an empty one
+					"test ! -s ../patch || git apply ../patch")
 				if err := compareTrees(filepath.Join(w.Dir, "patched"), filepath.Join(w.Dir, "plain"), false); err != nil {
 					t.Fatalf("round %d: after git apply:\n%v", round, err)
 				}

@@ -39,7 +39,11 @@ func TestGoStandardLibrary(t *testing.T) {
 }
 
 // differences holds the results inside that docs/sandbox.md explains.
-var differences = map[string]string{}
+var differences = map[string]string{
+	// Outside, it fails for a user who is not in /etc/passwd. Inside, the user always is.
+	"os/exec.TestCredentialNoSetGroups": "pass",
+	"os/exec.":                          "pass",
+}
 
 type result struct{ action, output string }
 

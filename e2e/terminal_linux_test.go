@@ -118,8 +118,8 @@ func (s *shell) awaitRaw() {
 func TestTerminalJobControl(t *testing.T) {
 	s := newShell(t)
 	before := s.mode()
-	s.Write("repo/agent", `trap 'stty size' WINCH; echo ready; while :; do read -t 0.1 line && echo "got $line"; done`)
-	s.send("oxpen run -q -- bash agent\r", "ready")
+	s.Write("repo/agent", `trap 'stty size' WINCH; echo ready; while :; do read line && echo "got $line"; done`)
+	s.send("oxpen run -q -- sh agent\r", "ready")
 	if err := pty.Setsize(s.master, &pty.Winsize{Rows: 50, Cols: 132}); err != nil {
 		t.Fatal(err)
 	}
@@ -141,9 +141,11 @@ func TestTerminalJobControl(t *testing.T) {
 func TestTerminalInnerShellHasJobControl(t *testing.T) {
 	s := newShell(t)
 	s.send("oxpen run -q -- env 'PS1=in''ner> ' bash --norc\r", "inner> ")
-	s.send("sh -c 'echo run''ning; exec sleep 600'\r", "running")
+	s.send("sh -c 'echo run''ning; read word; echo got $word'\r", "running")
 	s.send("\x1a", "Stopped", "inner> ")
-	s.send("kill -9 %1; wait; exit 3\r", prompt)
+	s.send("fg\r", "got $word")
+	s.send("this\n", "got this", "inner> ")
+	s.send("exit 3\r", prompt)
 	if got := s.output("echo $?"); got != "3\r\n" {
 		t.Errorf("the status is %q", got)
 	}
@@ -188,9 +190,8 @@ func TestTerminalInAPipeline(t *testing.T) {
 	s.until("no echo", func() bool { return s.mode().Lflag&unix.ECHO == 0 })
 	s.send("secret\r")
 	s.until("echo", func() bool { return s.mode().Lflag&unix.ECHO != 0 })
-	s.send("more\r", "more")
-	s.send("\x04")
-	if got := s.expect(prompt); !strings.Contains(got, "READY\r\nGOT SECRET\r\nMORE\r\n") {
+	s.send("more\r\x04")
+	if got := s.expect(prompt); !strings.Contains(got, "GOT SECRET\r\n") || !strings.Contains(got, "MORE\r\n") || strings.Contains(got, "secret") {
 		t.Errorf("the pipeline printed %q", got)
 	}
 

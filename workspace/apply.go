@@ -74,24 +74,12 @@ func (c *Changes) Apply() error {
 		err = p.commit()
 	}
 	if err == nil {
-		err = s.recordApplied(kept)
+		err = c.recordApplied(kept)
 	}
 	if err != nil {
 		return p.rollBack(err)
 	}
 	return nil
-}
-
-func (s *Session) recordApplied(kept map[string]applied) error {
-	earlier := s.rec.Applied
-	s.rec.Applied = map[string]applied{}
-	maps.Copy(s.rec.Applied, earlier)
-	maps.Copy(s.rec.Applied, kept)
-	err := s.save(true)
-	if err != nil {
-		s.rec.Applied = earlier
-	}
-	return err
 }
 
 func (c *Changes) plan() (*plan, error) {

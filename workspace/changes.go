@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"slices"
@@ -81,7 +80,7 @@ func (s *Session) Changes() (_ *Changes, err error) {
 	if err := c.compareDir(".", root(c.base), root(c.upper), scope{opaque: s.rec.Plain}); err != nil {
 		return nil, err
 	}
-	if err := c.subtractApplied(); err != nil {
+	if err := errors.Join(c.subtractApplied(), c.subtractAppliedDirs()); err != nil {
 		return nil, err
 	}
 	slices.SortFunc(c.Files, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
@@ -106,9 +105,14 @@ func (c *Changes) Only(paths []string) {
 	c.Files = slices.DeleteFunc(c.Files, func(f Change) bool { return outside(f.Path) })
 	c.Skipped = slices.DeleteFunc(c.Skipped, func(s Skip) bool { return outside(s.Path) })
 	c.Ignored = slices.DeleteFunc(c.Ignored, outside)
-	for _, dirs := range []*[]version{&c.newDirs, &c.goneDirs} {
-		*dirs = slices.DeleteFunc(*dirs, func(v version) bool { return outside(v.name) })
+	needed := map[string]bool{}
+	for _, f := range c.Files {
+		for _, dir := range parents(f.Path) {
+			needed[dir] = f.after.exists() || needed[dir]
+		}
 	}
+	c.newDirs = slices.DeleteFunc(c.newDirs, func(v version) bool { return outside(v.name) && !needed[v.name] })
+	c.goneDirs = slices.DeleteFunc(c.goneDirs, func(v version) bool { return outside(v.name) })
 }
 
 // A scope is what a folder of the comparison inherits.
@@ -253,34 +257,4 @@ func (c *Changes) refusal(name string, dir bool) string {
 		return "it is protected"
 	}
 	return ""
-}
-
-// subtractApplied makes the last apply of a path, and not the base, what its change starts from.
-func (c *Changes) subtractApplied() error {
-	applied := c.session.rec.Applied
-	latest := map[string]version{}
-	c.Files = slices.DeleteFunc(c.Files, func(f Change) bool {
-		_, ok := applied[f.Path]
-		if ok {
-			latest[f.Path] = f.after
-		}
-		return ok
-	})
-	for _, name := range slices.Sorted(maps.Keys(applied)) {
-		after, changed := latest[name]
-		if !changed {
-			// Since that apply, the session has gone back to what the base has.
-			v, _, err := c.base.lookUp(name)
-			if after = fileOnly(v); err != nil {
-				return err
-			}
-		}
-		if c.refusal(name, false) != "" {
-			continue
-		}
-		if err := c.add(Change{name, applied[name].in(c.kept), after}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,41 +11,6 @@ import (
 
 	"github.com/oxpen/oxpen/internal/disk"
 )
-
-// An applied is what an apply left at a path. The zero value is a deletion.
-type applied struct {
-	Copy string // in the session's folder, because a later run may change the file again
-	Mode fs.FileMode
-	Size int64
-}
-
-const appliedDir = "applied"
-
-func (a applied) in(kept *tree) version {
-	if a.Copy == "" {
-		return version{}
-	}
-	return version{kept, a.Copy, a.Mode, a.Size}
-}
-
-// keep copies what is about to be applied.
-func (c *Changes) keep() (map[string]applied, error) {
-	if err := c.kept.MkdirAll(appliedDir, 0o700); err != nil {
-		return nil, err
-	}
-	kept := map[string]applied{}
-	for _, f := range c.Files {
-		var a applied
-		if f.after.exists() {
-			a = applied{path.Join(appliedDir, rand.Text()), f.after.mode, f.after.size}
-			if err := f.after.copyTo(c.kept, a.Copy); err != nil {
-				return nil, err
-			}
-		}
-		kept[f.Path] = a
-	}
-	return kept, nil
-}
 
 // copyTo makes a new file or link.
 func (v version) copyTo(t *tree, name string) error {

@@ -48,7 +48,8 @@ type record struct {
 	Ended               bool
 	Exit                int
 
-	Applied map[string]applied
+	Applied     map[string]applied
+	AppliedDirs map[string]bool // whether an apply made the folder, or removed it
 }
 
 // A State says whether a session's last command still runs.
@@ -146,8 +147,10 @@ func (s *Session) End(exit int, changes *Changes) error {
 	// The kernel leaves its work folders unreadable, which would trip the user's du and rm.
 	entries, _ := os.ReadDir(s.scratch())
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), "work") {
-			_ = os.Chmod(filepath.Join(s.scratch(), entry.Name(), "work"), 0o700) // absent if the mount failed
+		for _, dir := range []string{"work", "work/incompat", "work/incompat/volatile"} {
+			if strings.HasPrefix(entry.Name(), "work") {
+				_ = os.Chmod(filepath.Join(s.scratch(), entry.Name(), dir), 0o700) // absent if the mount failed
+			}
 		}
 	}
 	s.rec.Ended, s.rec.Exit = true, exit

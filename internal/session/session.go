@@ -219,8 +219,11 @@ func (r *run) loadPolicy() error {
 		}
 	}
 	flags, err := policy.AllowFlags(r.Allow)
+	if err != nil {
+		return err
+	}
 	r.policy = policy.Merge(append(layers, flags)...)
-	return err
+	return nil
 }
 
 // announce says what the user could not guess about the run that is about to start.

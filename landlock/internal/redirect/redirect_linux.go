@@ -21,18 +21,17 @@ import (
 // Rename reports whether it made the call. If not, nothing has changed that a
 // program could see by name, and the caller's own call gives the right error.
 func Rename(from, to string, flags uint) bool {
-	from, to = resolve(from), resolve(to)
-	rename := func() error { return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, flags) }
-	if err := rename(); !errors.Is(err, unix.EXDEV) {
+	if err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, flags); !errors.Is(err, unix.EXDEV) {
 		return err == nil
 	}
+	from, to = resolve(from), resolve(to)
 	if !sameMount(filepath.Dir(from), filepath.Dir(to)) {
 		return false
 	}
 	if flags&unix.RENAME_EXCHANGE != 0 && lift(to) != nil {
 		return false
 	}
-	return lift(from) == nil && rename() == nil
+	return lift(from) == nil && unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, flags) == nil
 }
 
 // resolve follows the links in all but the last part of name. Cleaning it first would misread "link/..".
