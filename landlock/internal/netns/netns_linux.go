@@ -58,6 +58,8 @@ func listen() (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	// Nothing is lost on loopback, and pacing as BBR does only costs time. The default works too.
+	_ = unix.SetsockoptString(fd, unix.SOL_TCP, unix.TCP_CONGESTION, "reno")
 	return fd, errors.Join(unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1), unix.Bind(fd, &trap), unix.Listen(fd, unix.SOMAXCONN))
 }
 
