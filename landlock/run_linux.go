@@ -28,11 +28,8 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 	if err != nil {
 		return 0, err
 	}
-	w, err := startWatcher(seccomp.NewListener(fds[wire.SealedSeccomp]), b, spec)
-	if err != nil {
-		return 0, err
-	}
-	defer w.stop()
+	listener := seccomp.NewListener(fds[wire.SealedSeccomp])
+	defer listener.Close() //nolint:errcheck // it holds no data
 	endpoints, err := endpointsOf(fds)
 	if err != nil {
 		return 0, err
@@ -41,6 +38,11 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 	if err := spec.Ready(endpoints); err != nil {
 		return 0, err
 	}
+	w, err := startWatcher(listener, b, spec)
+	if err != nil {
+		return 0, err
+	}
+	defer w.stop()
 	if err := b.conn.Send(wire.Message{Type: wire.Start}); err != nil {
 		return 0, b.lost(err)
 	}

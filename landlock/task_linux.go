@@ -200,7 +200,8 @@ func (tree *processTree) describe(t *task) (sandbox.Process, error) {
 	p.Dir, _ = os.Readlink(t.proc("cwd"))
 	for range maxAncestors {
 		ancestor := task{tid: next}
-		if pid, next, err = ancestor.ids(); err != nil || pid <= 1 {
+		// One that has ended has no pid.
+		if pid, next, _ = ancestor.ids(); pid <= 1 {
 			break
 		}
 		if tree.ran.Bit(pid) == 1 {

@@ -27,13 +27,12 @@ type watcher struct {
 func startWatcher(listener *seccomp.Listener, b *box, spec sandbox.Spec) (*watcher, error) {
 	stop, stopper, err := os.Pipe()
 	if err != nil {
-		return nil, errors.Join(err, listener.Close())
+		return nil, err
 	}
 	w := &watcher{listener: listener, box: b, spec: spec, stopper: stopper, stopped: make(chan struct{})}
 	go func() {
 		defer close(w.stopped)
 		defer stop.Close()
-		defer listener.Close()
 		for fd := int(stop.Fd()); ; {
 			r, err := listener.Next(fd)
 			if err != nil {

@@ -102,16 +102,17 @@ func (f *flattener) keyValue(parent []string, node *unstable.Node) {
 
 func (s setting) name() string { return strings.Join(s.key, ".") }
 
-// each calls add for the items of a list. One string is a list of one.
+// each calls add for the items of a list.
 func (s setting) each(add func(Entry) *problem) *problem {
-	items := s.items
-	if s.kind != unstable.Array {
-		items = []setting{s}
+	notAList := func(rule string) *problem {
+		return problemf("%s must be a list of strings", s.name()).at(rule).fix(fmt.Sprintf(`write %s = ["first", "second"]`, s.key[len(s.key)-1]))
 	}
-	for _, item := range items {
+	if s.kind != unstable.Array {
+		return notAList(s.rule)
+	}
+	for _, item := range s.items {
 		if item.kind != unstable.String {
-			return problemf("%s must be a list of strings", s.name()).at(item.rule).
-				fix(fmt.Sprintf(`write %s = ["first", "second"]`, s.key[len(s.key)-1]))
+			return notAList(item.rule)
 		}
 		if prob := add(Entry{item.text, item.rule}); prob != nil {
 			return prob.at(item.rule)

@@ -68,7 +68,7 @@ func Open(path string) (*DB, error) {
 		return nil, db.explain(err)
 	}
 	if err := db.migrate(migrations); err != nil {
-		db.sql.Close()
+		_ = db.sql.Close() // err says more
 		return nil, db.explain(err)
 	}
 	return db, nil

@@ -135,8 +135,10 @@ func (p *plan) checkOne(f Change) (done bool, conflict string, err error) {
 	}
 	if now.isDir() && f.Status() != Modified {
 		if f.Status() == Added {
-			if stays, err := p.survivor(now); err != nil || stays != "" {
-				return false, "it is a folder in the checkout, and holds " + stays, err
+			if stays, err := p.survivor(now); err != nil {
+				return false, "", err
+			} else if stays != "" {
+				return false, "it is a folder in the checkout, and holds " + stays, nil
 			}
 		}
 		now = version{}
@@ -152,7 +154,7 @@ func (p *plan) checkOne(f Change) (done bool, conflict string, err error) {
 		return false, "it was also " + verb + " in the checkout", err
 	}
 	if dir := p.stagingDir(f.Path); unix.Access(filepath.Join(p.host.Name(), dir), unix.W_OK) != nil {
-		return false, "its folder in the checkout is not writable", nil
+		return false, "its folder in the checkout is not writable", nil //nolint:nilerr // it is a conflict
 	}
 	return false, "", nil
 }

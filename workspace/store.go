@@ -197,7 +197,7 @@ func (s *Session) Remove() error {
 	defer guard.Close()
 	others, unreadable := s.shelf.list()
 	if unreadable != nil {
-		return nil //nolint:nilerr // a session that cannot be read may need any layer, so all stay
+		return nil // a session that cannot be read may need any layer, so all stay
 	}
 	var inUse []string
 	for _, other := range others {

@@ -73,7 +73,7 @@ func (a *app) apply(s *workspace.Session, paths []string, dryRun bool) error {
 	if err != nil {
 		return err
 	}
-	defer changes.Close()
+	defer changes.Close() //nolint:errcheck // it only puts back modes in the session
 	a.noteLeftOut(s, changes)
 	if len(changes.Files) == 0 && len(paths) > 0 {
 		return hint.With(fmt.Errorf("session %s has nothing to apply in %s%s", s, text.List(paths, 3), ignoredNote(changes.Ignored)),

@@ -43,7 +43,7 @@ func (a *app) diffCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer changes.Close()
+			defer changes.Close() //nolint:errcheck // it only puts back modes in the session
 			defer a.noteLeftOut(s, changes)
 			if len(changes.Files) == 0 && a.messages.terminal {
 				a.messages.say(fmt.Sprintf("session %s has no changes to apply%s", s, ignoredNote(changes.Ignored)), "")

@@ -67,7 +67,7 @@ func (g *Gateway) Serve(ctx context.Context, connections net.Listener, dns net.P
 			})
 		default:
 			host, port := g.destination(conn)
-			g.deny(host, port, policy.Decision{
+			_ = g.deny(host, port, policy.Decision{ // there is no room to explain
 				Rule: "built-in", Reason: fmt.Sprintf("%d connections are open already", maxConnections), Hint: "close some, and try again",
 			})
 			reset(conn)

@@ -16,15 +16,15 @@ type claimCheck func(host string) *refusal
 
 // relay carries bytes both ways, unchanged, until both sides have ended.
 func relay(c *client, server net.Conn, port uint16, check claimCheck) {
-	downloaded := make(chan error, 1)
+	downloaded := make(chan struct{})
 	go func() {
+		defer close(downloaded)
 		_, err := io.Copy(c.conn, server) // both are bare sockets, so this splices
 		if err == nil {
 			closeWrite(c.conn)
 		} else if timeout, ok := errors.AsType[net.Error](err); !ok || !timeout.Timeout() {
 			reset(c.conn)
 		}
-		downloaded <- err
 	}()
 	p, err := c.upload(server, port, check)
 	if r, ok := errors.AsType[*refusal](err); ok {

@@ -141,6 +141,9 @@ func furnish(dir string) error {
 	defer unix.Umask(unix.Umask(0o022))
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", dir+"/bin/oxpen", "github.com/oxpen/oxpen/cmd/oxpen")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if racing() {
+		build.Env = append(build.Env, "CGO_ENABLED=1", "GOFLAGS="+os.Getenv("GOFLAGS")+" -race")
+	}
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building oxpen: %s", out)
 	}

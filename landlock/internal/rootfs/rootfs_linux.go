@@ -210,8 +210,8 @@ func (r *Root) layered(lower []string, upper, work string) (int, error) {
 		defer unix.Close(fd)
 		fds = append(fds, fd)
 	}
-	layers, rest := fds[:len(lower)], append(fds[len(lower):], -1, -1)
-	fd, err := overlay(layers, rest[0], rest[1])
+	n, fds := len(lower), append(fds, -1, -1) // -1 stands for no upper layer
+	fd, err := overlay(fds[:n], fds[n], fds[n+1])
 	if errors.Is(err, unix.EINVAL) {
 		err = fmt.Errorf("an overlay cannot be made of it, as when another file system is mounted inside it (%w)", err)
 	}

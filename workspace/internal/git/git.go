@@ -128,7 +128,7 @@ func (r *Repo) IndexWithout(names []string, scratch string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
+	defer os.RemoveAll(dir) //nolint:errcheck // it is only scratch
 	index := filepath.Join(dir, "index")
 	data, err := os.ReadFile(filepath.Join(r.Dir, "index"))
 	if err == nil {

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/oxpen/oxpen/"
+
+// helpers may be imported by any package. They import nothing else of ours.
+var helpers = []string{"internal/disk", "internal/hint", "internal/redact", "internal/text"}
+
+// mayImport lists, for each part of the binary, all that it uses besides the standard library and golang.org/x.
+var mayImport = map[string][]string{
+	"sandbox":           nil,
+	"policy":            {"github.com/pelletier/go-toml/v2", "github.com/agnivade/levenshtein", "github.com/bmatcuk/doublestar/v4"},
+	"event":             {"policy"},
+	"landlock":          {"sandbox", "github.com/landlock-lsm/go-landlock", "kernel.org/pub/linux/libs/security/libcap/psx", "github.com/google/nftables", "github.com/mdlayher/netlink"},
+	"workspace":         {"sandbox", "github.com/bmatcuk/doublestar/v4", "github.com/rogpeppe/go-internal/diff"},
+	"store":             {"event", "modernc.org/sqlite"},
+	"internal/gateway":  {"policy", "event"},
+	"internal/console":  {"sandbox"},
+	"internal/hostview": {"policy", "sandbox"},
+	"internal/session":  {"policy", "sandbox", "event", "workspace", "internal/gateway", "internal/console", "internal/hostview"},
+	"internal/cli":      {"sandbox", "event", "workspace", "store", "internal/session", "github.com/spf13/cobra"},
+	"cmd/oxpen":         {"sandbox", "landlock", "internal/cli"},
+}
+
+func TestImports(t *testing.T) {
+	list := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".")
+	list.Env = append(os.Environ(), "GOOS=linux", "CGO_ENABLED=0")
+	out, err := list.Output()
+	if err != nil || !strings.Contains(string(out), module+"landlock ") {
+		t.Fatalf("go list: %v\n%s", err, out)
+	}
+	for line := range strings.Lines(string(out)) {
+		line, ours := strings.CutPrefix(line, module)
+		if !ours {
+			continue
+		}
+		names := strings.Fields(line)
+		part, _, _ := strings.Cut(names[0], "/internal/")
+		allowed := slices.Concat(mayImport[part], helpers, []string{part, "golang.org/x"})
+		for _, name := range names[1:] {
+			first, _, _ := strings.Cut(name, "/")
+			name = strings.TrimPrefix(name, module)
+			if strings.Contains(first, ".") && !slices.ContainsFunc(allowed, func(a string) bool { return strings.HasPrefix(name+"/", a+"/") }) {
+				t.Errorf("%s imports %s", names[0], name)
+			}
+		}
+	}
+}
