@@ -25,7 +25,9 @@ func randomWork(r *rand.Rand, steps int) string {
 	operations := []string{
 		`mkdir -p %[1]s`, `mkdir -p "$(dirname %[1]s)" && seq %[3]d > %[1]s`, `mkdir -p "$(dirname %[1]s)" && seq %[3]d > %[1]s`,
 		`test -f %[1]s && printf 'more\r\n%[3]d' >> %[1]s`, `test -f %[1]s && sed -i 2d %[1]s`, `printf 'binary\0%[3]d' > %[1]s`,
-		`rm -r %[1]s`, `rmdir %[1]s`, `rename-only %[1]s %[2]s`, `rename-only %[1]s %[2]s`, `cp -aT %[1]s %[2]s`,
+		`rm -r %[1]s`, `rmdir %[1]s`, `rename-only %[1]s %[2]s`, `rename-only %[1]s %[2]s`,
+		`case %[2]s in %[1]s/*) ;; *) cp -aT %[1]s %[2]s; esac`, // how far a copy into itself gets depends on the order of names
+
 		`test -f %[1]s && chmod +x %[1]s`, `ln -sT /nowhere/%[3]d %[1]s`,
 	}
 	script := "exec 2>/dev/null\n"

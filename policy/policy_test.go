@@ -130,6 +130,7 @@ func TestParseRefuses(t *testing.T) {
 		"network.default = 'yes'":                         `"deny", "ask" or "allow"`,
 		"[network]\ndeny = ['a.test']\ndeny = ['b.test']": "p:3: ",
 		"files.read = ['relative']":                       "start it with /",
+		"files.hide = ['.git/**']":                        "its own .git",
 		"files.hide = ['../up']":                          "outside the workspace",
 		`files.hide = ['secrets\key']`:                    "backslash",
 		"env.pass = ['A=b']":                              "names of variables",

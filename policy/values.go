@@ -45,6 +45,8 @@ func pathPattern(s string) (string, *problem) {
 		return "", problemf("%q is outside the workspace, and this list holds paths inside it", s).fix(forms)
 	case strings.HasPrefix(pattern, "!"):
 		return "", problemf("%q: a pattern cannot be negated", s).fix("narrow the other pattern instead")
+	case slices.Contains(parts, ".git"):
+		return "", problemf("%q: .git cannot be hidden or protected", s).fix("remove it; a session has its own .git, without your credentials, and that is never applied")
 	case windowsSeparator(pattern):
 		return "", problemf("%q has a backslash between folders", s).fix("separate folders with /")
 	case slices.Contains(parts, "") || slices.Contains(parts, ".") || !doublestar.ValidatePattern(pattern):

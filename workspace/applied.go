@@ -30,18 +30,19 @@ func (c *Changes) keep() (map[string]applied, error) {
 	if err := c.kept.MkdirAll(appliedDir, 0o700); err != nil {
 		return nil, err
 	}
-	kept := map[string]applied{}
+	kept, copies := map[string]applied{}, []string{appliedDir}
 	for _, f := range c.Files {
 		var a applied
 		if f.after.exists() {
 			a = applied{path.Join(appliedDir, rand.Text()), f.after.mode, f.after.size}
+			copies = append(copies, a.Copy)
 			if err := f.after.copyTo(c.kept, a.Copy); err != nil {
 				return nil, err
 			}
 		}
 		kept[f.Path] = a
 	}
-	return kept, nil
+	return kept, c.kept.syncAll(copies)
 }
 
 func (c *Changes) recordApplied(kept map[string]applied) error {
@@ -68,7 +69,7 @@ func (c *Changes) subtractApplied() error {
 	c.Files = slices.DeleteFunc(c.Files, func(f Change) bool {
 		_, ok := applied[f.Path]
 		if ok {
-			latest[f.Path] = f.after
+			latest[f.Path], c.settled = f.after, append(c.settled, f)
 		}
 		return ok
 	})
@@ -89,6 +90,29 @@ func (c *Changes) subtractApplied() error {
 		}
 	}
 	return nil
+}
+
+// IncludeReverted adds to Files the changes that were applied, but that the checkout has since lost, as by
+// `git checkout .`. They are left out otherwise, because the user may have meant that.
+func (c *Changes) IncludeReverted() error {
+	if len(c.settled) == 0 {
+		return nil
+	}
+	host, err := openTree(c.session.rec.Root, false)
+	if err != nil {
+		return err
+	}
+	pending := len(c.Files)
+	for _, f := range c.settled {
+		_, listed := slices.BinarySearchFunc(c.Files[:pending], f, byPath)
+		// A file that cannot be compared has not gone back to the base.
+		now, _, _ := host.lookUp(f.Path)
+		if same, _ := fileOnly(now).equal(f.before); same && !listed {
+			c.Files = append(c.Files, f)
+		}
+	}
+	slices.SortFunc(c.Files, byPath)
+	return host.close()
 }
 
 // subtractAppliedDirs is subtractApplied for folders.

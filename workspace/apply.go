@@ -74,6 +74,9 @@ func (c *Changes) Apply() error {
 		err = p.commit()
 	}
 	if err == nil {
+		err = p.host.syncAll(withFolders(p.pending))
+	}
+	if err == nil {
 		err = c.recordApplied(kept)
 	}
 	if err != nil {
@@ -112,9 +115,9 @@ func (p *plan) check(files []Change) (pending []Change, err error) {
 		done, reason, err := p.checkOne(f)
 		switch {
 		case err != nil:
-			conflicts = append(conflicts, Skip{f.Path, err.Error()})
+			conflicts = append(conflicts, Skip{Path: f.Path, Reason: err.Error()})
 		case reason != "":
-			conflicts = append(conflicts, Skip{f.Path, reason})
+			conflicts = append(conflicts, Skip{Path: f.Path, Reason: reason})
 		case !done:
 			pending = append(pending, f)
 		}
@@ -191,21 +194,31 @@ func (p *plan) stagingDir(name string) string {
 	return nearest
 }
 
-// tempName is the same on each try, so a second try clears away what a killed one left.
+// tempName is the same on each try, so that sweep can find what a killed one left.
 func (p *plan) tempName(name string) string {
 	sum := sha256.Sum256([]byte(p.session.rec.ID + name))
-	return path.Join(p.stagingDir(name), fmt.Sprintf(".oxpen-%x", sum[:8]))
+	return fmt.Sprintf(".oxpen-%x", sum[:8])
+}
+
+// sweep looks in every folder above each file, since a killed apply may have made some of them.
+func (p *plan) sweep() {
+	for _, f := range p.Files {
+		for _, dir := range append(parents(f.Path), ".") {
+			_ = p.host.Remove(path.Join(dir, p.tempName(f.Path))) // there is rarely one
+		}
+	}
 }
 
 // stage does all that needs room on the disk, before any file is replaced.
 func (p *plan) stage() error {
+	p.sweep()
 	for _, f := range p.pending {
 		if !f.after.exists() {
 			continue
 		}
-		temp := p.tempName(f.Path)
+		temp := path.Join(p.stagingDir(f.Path), p.tempName(f.Path))
 		p.staged[f.Path] = temp
-		if err := errors.Join(p.host.RemoveAll(temp), f.after.copyTo(p.host, temp), p.adopt(temp)); err != nil {
+		if err := errors.Join(f.after.copyTo(p.host, temp), p.adopt(temp)); err != nil {
 			return fmt.Errorf("writing %s: %w", f.Path, err)
 		}
 	}

@@ -42,8 +42,24 @@ func (c Change) Status() Status {
 	return Modified
 }
 
+// Permissions gives the file's before and after. A side that is no regular file has none.
+func (c Change) Permissions() (before, after fs.FileMode) {
+	of := func(v version) fs.FileMode {
+		if v.isLink() {
+			return 0
+		}
+		return v.mode.Perm()
+	}
+	return of(c.before), of(c.after)
+}
+
+func byPath(a, b Change) int { return strings.Compare(a.Path, b.Path) }
+
 // A Skip is something in a session that apply never brings home.
-type Skip struct{ Path, Reason string }
+type Skip struct {
+	Path, Reason string
+	Empty        bool // it holds no data, so nothing is lost with it
+}
 
 // Changes are a session's work that is not yet applied. Close them after use.
 type Changes struct {
@@ -54,6 +70,7 @@ type Changes struct {
 	session           *Session
 	upper, base, kept *tree
 	newDirs, goneDirs []version // parents first
+	settled           []Change  // from the base, of the paths that were applied
 }
 
 // maxDepth is the deepest folder that is searched for changes.
@@ -83,7 +100,7 @@ func (s *Session) Changes() (_ *Changes, err error) {
 	if err := errors.Join(c.subtractApplied(), c.subtractAppliedDirs()); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(c.Files, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(c.Files, byPath)
 	return c, nil
 }
 
@@ -103,6 +120,7 @@ func (c *Changes) Only(paths []string) {
 		return !slices.ContainsFunc(paths, func(dir string) bool { return dir == "." || disk.Within(name, dir) })
 	}
 	c.Files = slices.DeleteFunc(c.Files, func(f Change) bool { return outside(f.Path) })
+	c.settled = slices.DeleteFunc(c.settled, func(f Change) bool { return outside(f.Path) })
 	c.Skipped = slices.DeleteFunc(c.Skipped, func(s Skip) bool { return outside(s.Path) })
 	c.Ignored = slices.DeleteFunc(c.Ignored, outside)
 	needed := map[string]bool{}
@@ -194,7 +212,7 @@ func (c *Changes) compare(name string, before, after version, in scope) error {
 		c.skip(name, fmt.Sprintf("it is more than %d folders deep", maxDepth))
 		return nil
 	case after.exists() && !after.isDir() && !after.isFile():
-		c.skip(name, "it is a FIFO or a socket")
+		c.Skipped = append(c.Skipped, Skip{name, "it is a FIFO or a socket", true})
 		after = version{}
 	}
 	if before.isDir() != after.isDir() && c.refusal(name, true) == "" {
@@ -241,7 +259,9 @@ func (c *Changes) unreadable(name string, err error) error {
 	return nil
 }
 
-func (c *Changes) skip(name, reason string) { c.Skipped = append(c.Skipped, Skip{name, reason}) }
+func (c *Changes) skip(name, reason string) {
+	c.Skipped = append(c.Skipped, Skip{Path: name, Reason: reason})
+}
 
 // refusal says why name may not be changed, if so.
 func (c *Changes) refusal(name string, dir bool) string {

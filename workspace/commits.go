@@ -27,7 +27,7 @@ func (s *Session) reposWithNewRefs() []string {
 		if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
 			return true
 		}
-		return !slices.ContainsFunc([]string{"HEAD", "refs", "packed-refs", "reftable"}, func(name string) bool {
+		return !slices.ContainsFunc([]string{"HEAD", "refs", "packed-refs", "reftable", "worktrees"}, func(name string) bool {
 			_, err := os.Lstat(filepath.Join(dir, name))
 			return !errors.Is(err, fs.ErrNotExist)
 		})

@@ -46,14 +46,23 @@ func (t *tree) syncAll(names []string) error {
 	return g.Wait()
 }
 
-// sync puts the changed files and git's state on the disk, which a volatile overlay never does.
-func (c *Changes) sync() error {
-	names, seen := []string{}, map[string]bool{}
-	for _, f := range c.Files {
+// withFolders lists the paths of files, and once each the folders that hold them.
+func withFolders(files []Change) (names []string) {
+	seen := map[string]bool{}
+	for _, f := range files {
 		if dir := path.Dir(f.Path); !seen[dir] {
 			names, seen[dir] = append(names, dir), true
 		}
 		names = append(names, f.Path)
+	}
+	return names
+}
+
+// sync puts both sides of each change, and git's state, on the disk. A volatile overlay never does.
+func (c *Changes) sync() error {
+	names := withFolders(c.Files)
+	if err := c.base.syncAll(names); err != nil {
+		return err
 	}
 	for repo := range c.session.rec.Excludes {
 		// A part that cannot be walked is not synced.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/redact"
 	"github.com/oxpen/oxpen/workspace/internal/git"
 	"github.com/oxpen/oxpen/workspace/internal/ignore"
 	"github.com/oxpen/oxpen/workspace/internal/layer"
@@ -21,9 +22,10 @@ import (
 
 // A scan is one walk over the checkout on the host.
 type scan struct {
-	root  string
-	rules Rules
-	began time.Time
+	root    string
+	rules   Rules
+	applied map[string]applied // the session's own files, which are no secret from it
+	began   time.Time
 
 	config git.Config
 	repos  []*repo // outermost first
@@ -57,8 +59,8 @@ type place struct {
 	protected bool
 }
 
-func scanCheckout(root string, rules Rules) (*scan, error) {
-	s := &scan{root: root, rules: rules, began: time.Now()}
+func scanCheckout(root string, rules Rules, applied map[string]applied) (*scan, error) {
+	s := &scan{root: root, rules: rules, applied: applied, began: time.Now()}
 	var st unix.Stat_t
 	if err := unix.Stat(root, &st); err != nil {
 		return nil, hint.With(fmt.Errorf("cannot read the checkout %s: %w", root, err), "if it was moved or deleted, put it back")
@@ -187,7 +189,7 @@ func (s *scan) entry(dirFD int, name string, at place) (through bool, err error)
 
 func (s *scan) hides(name string, dir bool, at place) bool {
 	return matches(s.rules.Hide, name, dir) ||
-		!dir && !at.unfrozen && secret(path.Base(name)) && !at.repo.tracks(name, false) && !covers(s.rules.Show, name, false)
+		!dir && !at.unfrozen && redact.SecretName(path.Base(name)) && s.applied[name].Copy == "" && !at.repo.tracks(name, false) && !covers(s.rules.Show, name, false)
 }
 
 func (s *scan) hide(name string, r *repo) {

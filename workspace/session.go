@@ -41,6 +41,7 @@ type record struct {
 	Plain      bool // the upper folder is a whole copy, and no overlay's layer
 
 	Command, PolicyFile string // of the last run, as are the fields below
+	PolicyHash          string
 	Rules               Rules
 	Hidden              []string // of all runs
 	Started             time.Time
@@ -70,6 +71,7 @@ type Info struct {
 	Created    time.Time
 
 	Command, PolicyFile string // of the last run, as are the fields below
+	PolicyHash          string
 	Started             time.Time
 	Exit                *int
 	// Unsynced means that the machine went down in mid-run, so files may be incomplete.
@@ -81,7 +83,7 @@ func (s *Session) Info() Info {
 	r := s.rec
 	info := Info{
 		ID: r.ID, Name: r.Name, Root: r.Root, BaseCommit: r.BaseCommit, Created: r.Created,
-		Command: r.Command, PolicyFile: r.PolicyFile, Started: r.Started, Unsynced: !r.Ended && r.Boot != layer.Boot(),
+		Command: r.Command, PolicyFile: r.PolicyFile, PolicyHash: r.PolicyHash, Started: r.Started, Unsynced: !r.Ended && r.Boot != layer.Boot(),
 	}
 	if r.Ended {
 		info.Exit = &r.Exit

@@ -89,6 +89,7 @@ func (st *Store) List(root string) (sessions []*Session, err error) {
 type Run struct {
 	Command    string // as it may be shown
 	PolicyFile string // remembered, so that a resumed session is as confined
+	PolicyHash string // of that file
 	Rules      Rules
 	// Progress, if set, is told from many goroutines how far a copy has come.
 	Progress func(done, total int)
@@ -99,7 +100,7 @@ func (st *Store) Create(root, name string, run Run) (*Session, *View, error) {
 	if err := checkName(name); err != nil {
 		return nil, nil, err
 	}
-	found, err := scanCheckout(root, run.Rules)
+	found, err := scanCheckout(root, run.Rules, nil)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -35,7 +35,7 @@ type View struct {
 
 // Resume makes a locked session ready for another run, under today's rules.
 func (s *Session) Resume(run Run) (*View, error) {
-	found, err := scanCheckout(s.rec.Root, run.Rules)
+	found, err := scanCheckout(s.rec.Root, run.Rules, s.rec.Applied)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (s *Session) begin(found *scan, run Run, resumed bool) (*View, error) {
 		}
 	}
 	r := &s.rec
-	r.Command, r.PolicyFile, r.Rules = run.Command, run.PolicyFile, run.Rules
+	r.Command, r.PolicyFile, r.PolicyHash, r.Rules = run.Command, run.PolicyFile, run.PolicyHash, run.Rules
 	r.Started, r.Boot, r.Ended = time.Now(), layer.Boot(), false
 	r.Hidden = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Hidden, found.hidden))))
 	if err := v.resetScratch(); err != nil {
@@ -121,6 +121,12 @@ func (v *View) mountOverlay() error {
 		overlay.Lower = append([]string{dir}, overlay.Lower...)
 	}
 	v.Mounts = append([]sandbox.Mount{overlay}, v.each(sandbox.Protect, found.protected)...)
+	// The mask layer lies beneath the copies that earlier runs made.
+	for _, name := range slices.Compact(masked) {
+		if info, err := os.Lstat(filepath.Join(s.upper(), name)); err == nil && info.Mode().Type() != sandbox.Whiteout && matches(s.rec.Rules.Hide, name, info.IsDir()) {
+			v.Mounts = append(v.Mounts, v.each(sandbox.Mask, []string{name})...)
+		}
+	}
 	return os.Mkdir(overlay.Work, 0o700)
 }
 

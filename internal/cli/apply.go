@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
@@ -69,15 +71,18 @@ func (a *app) findToApply(name string, paths []string) (*workspace.Session, erro
 }
 
 func (a *app) apply(s *workspace.Session, paths []string, dryRun bool) error {
-	changes, err := a.changesOf(s, paths)
+	changes, err := a.changesToShow(s, paths)
 	if err != nil {
 		return err
 	}
 	defer changes.Close() //nolint:errcheck // it only puts back modes in the session
 	a.noteLeftOut(s, changes)
-	if len(changes.Files) == 0 && len(paths) > 0 {
-		return hint.With(fmt.Errorf("session %s has nothing to apply in %s%s", s, text.List(paths, 3), ignoredNote(changes.Ignored)),
-			fmt.Sprintf("`oxpen diff %s --name-status` lists its changes", s))
+	within, _ := a.inCheckout(s, paths) // changesToShow has checked them
+	for i, dir := range within {
+		if !slices.ContainsFunc(changes.Files, func(f workspace.Change) bool { return dir == "." || disk.Within(f.Path, dir) }) {
+			return hint.With(fmt.Errorf("session %s has nothing to apply in %s%s", s, paths[i], ignoredNote(changes.Ignored)),
+				fmt.Sprintf("`oxpen diff %s --name-status` lists its changes", s))
+		}
 	}
 	did, act := "applied", changes.Apply
 	if dryRun {
@@ -90,7 +95,7 @@ func (a *app) apply(s *workspace.Session, paths []string, dryRun bool) error {
 		return err
 	}
 	if len(changes.Files) == 0 {
-		a.messages.say(fmt.Sprintf("session %s has no changes to apply%s", s, ignoredNote(changes.Ignored)), "")
+		a.messages.say(fmt.Sprintf("session %s has no changed files to apply%s", s, ignoredNote(changes.Ignored)), "")
 		return nil
 	}
 	if !dryRun {

@@ -39,7 +39,7 @@ func (a *app) diffCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			changes, err := a.changesOf(s, paths)
+			changes, err := a.changesToShow(s, paths)
 			if err != nil {
 				return err
 			}
@@ -70,6 +70,16 @@ func (a *app) diffCommand() *cobra.Command {
 
 func (a *app) noteLeftOut(s *workspace.Session, changes *workspace.Changes) {
 	a.noteSkipped(changes.Skipped)
+	var modes []string
+	for _, f := range changes.Files {
+		// A patch has only the execute bit.
+		if before, after := f.Permissions(); before != 0 && after != 0 && (before^after)&0o666 != 0 || before == 0 && after&0o002 != 0 {
+			modes = append(modes, fmt.Sprintf("%s to %03o", f.Path, after))
+		}
+	}
+	if len(modes) > 0 {
+		a.messages.say("the session also sets permissions: "+text.List(modes, listLimit), "")
+	}
 	if s.Info().Unsynced {
 		a.messages.say("the machine went down while this session ran, so its newest files may be incomplete", "")
 	}

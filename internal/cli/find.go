@@ -94,13 +94,12 @@ func splitArgs(cmd *cobra.Command, args []string) (name string, paths []string, 
 	return name, paths, nil
 }
 
-// changesOf returns a session's changes beneath the paths that the user typed, or all.
-func (a *app) changesOf(s *workspace.Session, typed []string) (*workspace.Changes, error) {
+// inCheckout turns paths as the user typed them into paths from a session's root.
+func (a *app) inCheckout(s *workspace.Session, typed []string) (paths []string, err error) {
 	root, dir := s.Info().Root, a.places.Dir
 	if !disk.Within(dir, root) {
 		dir = root
 	}
-	var paths []string
 	for _, name := range typed {
 		abs := filepath.Clean(name)
 		if !filepath.IsAbs(name) {
@@ -112,9 +111,29 @@ func (a *app) changesOf(s *workspace.Session, typed []string) (*workspace.Change
 		rel, _ := filepath.Rel(root, abs)
 		paths = append(paths, rel)
 	}
+	return paths, nil
+}
+
+// changesOf returns a session's changes beneath the paths that the user typed, or all.
+func (a *app) changesOf(s *workspace.Session, typed []string) (*workspace.Changes, error) {
+	paths, err := a.inCheckout(s, typed)
+	if err != nil {
+		return nil, err
+	}
 	changes, err := s.Changes()
 	if err == nil && len(paths) > 0 {
 		changes.Only(paths)
+	}
+	return changes, err
+}
+
+// changesToShow is changesOf for a session that the user asks about. If all of it was applied, what was then reverted counts again.
+func (a *app) changesToShow(s *workspace.Session, typed []string) (*workspace.Changes, error) {
+	changes, err := a.changesOf(s, typed)
+	if err == nil && len(changes.Files) == 0 {
+		if err = changes.IncludeReverted(); err != nil {
+			return nil, errors.Join(err, changes.Close())
+		}
 	}
 	return changes, err
 }

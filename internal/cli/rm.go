@@ -45,7 +45,7 @@ func (a *app) remove(ctx context.Context, name string, force bool) error {
 	defer s.Unlock() //nolint:errcheck // the lock holds no data
 	if work := a.supervisor().Inspect(ctx, s); work.AtRisk() {
 		a.messages.say(fmt.Sprintf("session %s holds work that your checkout does not have:", s), "")
-		a.messages.list(describeWork(work), listLimit)
+		a.messages.list(describeLoss(work), listLimit)
 		if !force && !a.confirm("Discard it?") {
 			remedy := fmt.Sprintf("discard the work with `oxpen rm --force %s`", s)
 			if len(work.Files) > 0 {

@@ -94,14 +94,16 @@ func (a *app) summarise(o *session.Outcome) {
 	if earlier > 0 {
 		m.say("refused more before that", "`oxpen log "+name+" --denied` lists all")
 	}
-	a.noteSkipped(work.Skipped)
+	if !o.Removed {
+		a.noteSkipped(work.Skipped)
+	}
 	switch {
 	case o.Removed && work.AtRisk():
 		m.say(fmt.Sprintf("removed session %s, and discarded:", name), "")
-		m.list(describeWork(work), listLimit)
+		m.list(describeLoss(work), listLimit)
 	case o.Removed:
 		m.say(fmt.Sprintf("removed session %s, which had no changes%s", name, ignoredNote(work.Ignored)), "")
-	case !work.AtRisk():
+	case len(describeWork(work)) == 0:
 		m.say(fmt.Sprintf("session %s has no changes%s", name, ignoredNote(work.Ignored)), "")
 	default:
 		count := text.Count(len(work.Files), "file")
@@ -139,6 +141,17 @@ func describeWork(work session.Work) (lines []string) {
 	}
 	for _, f := range work.Files {
 		lines = append(lines, fmt.Sprintf("%c %s", f.Status(), f.Path))
+	}
+	return lines
+}
+
+// describeLoss lists what goes when a session is removed.
+func describeLoss(work session.Work) []string {
+	lines := describeWork(work)
+	for _, s := range work.Skipped {
+		if !s.Empty {
+			lines = append(lines, fmt.Sprintf("%s (%s)", s.Path, s.Reason))
+		}
 	}
 	return lines
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -24,15 +25,16 @@ type Console struct {
 	relays   []*relay
 	terminal *terminal // nil if no stream is one
 
-	caught  chan os.Signal
-	signals chan syscall.Signal
-	done    chan struct{}
+	caught     chan os.Signal
+	signals    chan syscall.Signal
+	done       chan struct{}
+	terminated chan struct{} // holds a value once oxpen was told to end
 }
 
 // Open looks at the standard streams, and touches none of them until Start.
 // clipboard lets the command set the clipboard through the terminal.
 func Open(clipboard bool) (*Console, error) {
-	c := &Console{caught: make(chan os.Signal, 16), signals: make(chan syscall.Signal, 16), done: make(chan struct{})}
+	c := &Console{caught: make(chan os.Signal, 16), signals: make(chan syscall.Signal, 16), done: make(chan struct{}), terminated: make(chan struct{}, 1)}
 	var ttys []int
 	for fd, f := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {
 		switch {
@@ -89,6 +91,9 @@ func (c *Console) forward() {
 		case <-c.done:
 			return
 		case caught := <-c.caught:
+			if caught == unix.SIGTERM && len(c.terminated) == 0 {
+				c.terminated <- struct{}{}
+			}
 			if caught == unix.SIGWINCH && c.terminal != nil {
 				c.terminal.resize()
 			} else if sig, ok := caught.(syscall.Signal); ok {
@@ -114,13 +119,27 @@ func (c *Console) Suspend() {
 // command must have ended. An error means that output was lost. Signals stay
 // caught, so that one more Ctrl-C does not keep the end from being recorded.
 func (c *Console) Close() error {
-	var err error
-	for _, r := range c.relays {
-		err = errors.Join(err, r.close())
+	drained := make(chan error, 1)
+	go func() {
+		var err error
+		for _, r := range c.relays {
+			err = errors.Join(err, r.close())
+		}
+		if c.terminal != nil {
+			c.terminal.close()
+		}
+		drained <- err
+	}()
+	defer close(c.done)
+	select {
+	case err := <-drained:
+		return err
+	case <-c.terminated:
 	}
-	if c.terminal != nil {
-		c.terminal.close()
+	select {
+	case err := <-drained:
+		return err
+	case <-time.After(2 * time.Second):
+		return errors.New("some of the command's output was lost: oxpen was told to end, and nothing reads it")
 	}
-	close(c.done)
-	return err
 }

@@ -29,13 +29,16 @@ const maxLine = 32 << 10
 type client struct {
 	conn net.Conn
 	in   *bufio.Reader
+	web  bool // on port 80 or 443
 }
 
-func newClient(conn net.Conn) *client { return &client{conn, bufio.NewReaderSize(conn, maxLine)} }
+func newClient(conn net.Conn, port uint16) *client {
+	return &client{conn, bufio.NewReaderSize(conn, maxLine), port == 80 || port == 443}
+}
 
 // patience is how long a refused client gets to show its protocol. In some, the server speaks first.
-func patience(port uint16) time.Duration {
-	if port == 80 || port == 443 {
+func (c *client) patience() time.Duration {
+	if c.web {
 		return 5 * time.Second
 	}
 	return 500 * time.Millisecond
@@ -54,13 +57,14 @@ func (c *client) sniff(timeout time.Duration) protocol {
 			return other
 		}
 		start, _ := c.in.Peek(c.in.Buffered())
-		if p := recognise(start); p != undecided {
+		if p := recognise(start, c.web); p != undecided {
 			return p
 		}
 	}
 }
 
-func recognise(start []byte) protocol {
+// recognise waits for a whole line of text on a web port, where a server may take a sloppy one for HTTP.
+func recognise(start []byte, web bool) protocol {
 	const handshake, major = 22, 3
 	if start[0] == handshake {
 		if len(start) == 1 {
@@ -73,6 +77,10 @@ func recognise(start []byte) protocol {
 	line, _, whole := bytes.Cut(bytes.TrimLeft(start, "\r\n"), []byte("\n"))
 	method, _, _ := bytes.Cut(line, []byte(" "))
 	switch {
+	case web && bytes.Contains(bytes.ToUpper(line), []byte("HTTP/")) && whole && !bytes.HasPrefix(line, []byte("PRI * HTTP/2.0")):
+		return plainHTTP
+	case web && !whole && (len(line) == 0 || line[0] >= '\t' && line[0] <= '~' && !bytes.Contains(line, []byte{0})):
+		return undecided
 	case bytes.ContainsFunc(method, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return other
 	case bytes.Contains(line, []byte(" HTTP/1.")):

@@ -84,15 +84,15 @@ func (g *Gateway) handle(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	host, port := g.destination(conn)
-	client := newClient(conn)
+	client := newClient(conn, port)
 	server, failure := g.connect(ctx, host, port)
 	if failure != nil {
-		client.refuse(client.sniff(patience(port)), failure)
+		client.refuse(client.sniff(client.patience()), failure)
 		return
 	}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { server.Close() })()
-	relay(client, server, port, func(claimed string) *refusal { return g.checkClaim(host, port, claimed) })
+	relay(client, server, func(claimed string) *refusal { return g.checkClaim(host, port, claimed) })
 }
 
 func (g *Gateway) connect(ctx context.Context, host policy.Host, port uint16) (net.Conn, *refusal) {

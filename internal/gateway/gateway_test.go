@@ -64,6 +64,8 @@ func TestEachRequestMustNameItsHost(t *testing.T) {
 		{upgrade + "\x81\x00", ""},
 		{"SSH-2.0-client\r\n", ""},
 		{"", bad},
+		{"", "GET /\tHTTP/1.1\r\nHost: other.test\r\n\r\n"},
+		{"", "get / http/1.1\r\nHost: other.test\r\n\r\n"},
 		{"", "\r\n" + bad},
 		{good + chunked, bad},
 		{upgrade, bad},

@@ -15,7 +15,7 @@ import (
 type claimCheck func(host string) *refusal
 
 // relay carries bytes both ways, unchanged, until both sides have ended.
-func relay(c *client, server net.Conn, port uint16, check claimCheck) {
+func relay(c *client, server net.Conn, check claimCheck) {
 	downloaded := make(chan struct{})
 	go func() {
 		defer close(downloaded)
@@ -26,7 +26,7 @@ func relay(c *client, server net.Conn, port uint16, check claimCheck) {
 			reset(c.conn)
 		}
 	}()
-	p, err := c.upload(server, port, check)
+	p, err := c.upload(server, check)
 	if r, ok := errors.AsType[*refusal](err); ok {
 		_ = server.SetReadDeadline(time.Unix(1, 0)) // stops the download, and leaves the client open
 		<-downloaded
@@ -39,11 +39,11 @@ func relay(c *client, server net.Conn, port uint16, check claimCheck) {
 }
 
 // upload sends the client's bytes on, once the host that they name has passed check.
-func (c *client) upload(server net.Conn, port uint16, check claimCheck) (p protocol, err error) {
+func (c *client) upload(server net.Conn, check claimCheck) (p protocol, err error) {
 	// On other ports, a protocol that starts like HTTP may be waiting for an answer.
 	var timeout time.Duration
-	if port != 80 && port != 443 {
-		timeout = patience(port)
+	if !c.web {
+		timeout = c.patience()
 	}
 	for {
 		if _, err := c.in.Peek(1); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/redact"
 	"github.com/oxpen/oxpen/sandbox"
 )
 
@@ -90,6 +91,12 @@ func (v *View) showBin(name string) {
 		v.show(filepath.Join(rustup, "settings.toml"))
 	}
 	entries, _ := os.ReadDir(dir) // what the user cannot list, the sandbox cannot either
+	for _, entry := range entries {
+		// People put clones of tools on their PATH.
+		if entry.Name() == ".git" || redact.SecretName(entry.Name()) {
+			v.add(sandbox.Mount{Kind: sandbox.Mask, Path: filepath.Join(dir, entry.Name())})
+		}
+	}
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return e.Type() != os.ModeSymlink })
 	for _, entry := range entries[:min(len(entries), maxLinks)] {
 		v.showProgram(filepath.Join(dir, entry.Name()))

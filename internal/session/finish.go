@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/oxpen/oxpen/event"
@@ -23,15 +24,18 @@ type Work struct {
 }
 
 // AtRisk reports whether removing the session might lose something that a person made or asked for.
-func (w Work) AtRisk() bool { return len(w.Files) > 0 || len(w.Commits) > 0 || w.Unknown != nil }
+func (w Work) AtRisk() bool {
+	return len(w.Files) > 0 || len(w.Commits) > 0 || w.Unknown != nil || slices.ContainsFunc(w.Skipped, func(s workspace.Skip) bool { return !s.Empty })
+}
 
 // Inspect lists the work of a locked session.
 func (s *Supervisor) Inspect(ctx context.Context, session *workspace.Session) Work {
 	changes, err := session.Changes()
-	work := workOf(changes, err)
-	if err == nil {
-		err = changes.Close()
+	if err != nil {
+		return workOf(nil, err)
 	}
+	err = errors.Join(changes.IncludeReverted(), changes.Close())
+	work := workOf(changes, nil)
 	var host *hostview.View
 	if err == nil {
 		host, err = s.chooseView(session.Info().Root, policy.Merge(), "git")

@@ -74,6 +74,7 @@ type run struct {
 	Request
 	root, dir string
 	policy    *policy.Policy
+	fileHash  string // of PolicyFile
 	host      *hostview.View
 	session   *workspace.Session
 	view      *workspace.View
@@ -157,7 +158,7 @@ func inBackground(f func() (History, error)) func() (History, error) {
 func (r *run) openSession() (err error) {
 	files := r.policy.Files
 	use := workspace.Run{
-		Command: commandLine(r.Command), PolicyFile: r.PolicyFile, Progress: r.Progress,
+		Command: commandLine(r.Command), PolicyFile: r.PolicyFile, PolicyHash: r.fileHash, Progress: r.Progress,
 		Rules: workspace.Rules{Hide: values(files.Hide), Show: values(files.Show), Protect: values(files.Protect)},
 	}
 	if r.Resume == nil {
@@ -216,6 +217,12 @@ func (r *run) loadPolicy() error {
 		}
 		if layers = append(layers, layer); !filepath.IsAbs(r.PolicyFile) {
 			r.PolicyFile = filepath.Join(r.Places.Dir, r.PolicyFile)
+		}
+		// An apply may have brought the agent's own edit of it.
+		r.fileHash = policy.Merge(layer).Hash()
+		inWorkspace := disk.Within(r.PolicyFile, r.root) || disk.Within(resolved(r.PolicyFile), r.root)
+		if remembered && inWorkspace && r.fileHash != r.Resume.Info().PolicyHash {
+			return hint.With(fmt.Errorf("%s has changed since session %s ran under it", r.PolicyFile, r.Resume), "read it, then name it again with --policy")
 		}
 	}
 	flags, err := policy.AllowFlags(r.Allow)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -118,10 +119,15 @@ func (c *command) lookUp(name string) (string, error) {
 		return "", err
 	}
 	path, err := exec.LookPath(name)
-	if errors.Is(err, exec.ErrDot) {
-		err = nil
+	if err == nil || errors.Is(err, exec.ErrDot) {
+		return path, nil
 	}
-	return path, err
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if info, statErr := os.Stat(filepath.Join(dir, name)); statErr == nil && !info.IsDir() {
+			return "", fs.ErrPermission
+		}
+	}
+	return "", err
 }
 
 // signal goes where it would without oxpen: a terminal signals a whole job, and kill one process.

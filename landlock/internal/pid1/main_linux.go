@@ -100,7 +100,10 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 // Signals are caught and not ignored, because the command would inherit that.
 func deafen() {
 	discard := make(chan os.Signal, 1)
-	for _, sig := range []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGTERM} {
+	for _, sig := range []os.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGTERM,
+		unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSTKFLT, unix.SIGSYS,
+	} {
 		if !signal.Ignored(sig) {
 			signal.Notify(discard, sig)
 		}
