@@ -36,7 +36,7 @@ func (s *Session) reposWithNewRefs() []string {
 
 const (
 	// listCommits reads the base's commits from its input. Those of a remote were fetched, and are no work.
-	listCommits = `exec git -c log.showSignature=false log --ignore-missing --first-parent --no-color --format='%h %s' ` +
+	listCommits = `exec git -c log.showSignature=false log --ignore-missing --first-parent --no-color --format='%h %s%d' ` +
 		`--stdin --all $(git rev-list -g refs/stash -- 2>/dev/null) --not --remotes --`
 	maxCommitList = 1 << 20
 	commitTimeout = 30 * time.Second

@@ -45,29 +45,35 @@ If you have changed one of the same files since the session began, nothing is ap
 	return cmd
 }
 
+// withChanges lists this checkout's sessions that have changes beneath paths, or may have, and describes each.
+func (a *app) withChanges(paths []string) (found []*workspace.Session, lines []string, err error) {
+	for _, s := range a.sessions(a.places.Root) {
+		n, err := a.countChanges(s, paths)
+		if _, misused := errors.AsType[usageError](err); misused {
+			return nil, nil, err
+		} else if n > 0 || err != nil {
+			found, lines = append(found, s), append(lines, fmt.Sprintf("%s  %s  %s", s, text.Count(n, "file"), text.Shorten(s.Info().Command, 50)))
+		}
+	}
+	return found, lines, nil
+}
+
 // findToApply never guesses between two sessions that have changes.
 func (a *app) findToApply(name string, paths []string) (*workspace.Session, error) {
 	if name != "" {
 		return a.find(name)
 	}
-	var found *workspace.Session
-	var choices []string
-	for _, s := range a.sessions(a.places.Root) {
-		n, err := a.countChanges(s, paths)
-		if _, misused := errors.AsType[usageError](err); misused {
-			return nil, err
-		} else if n > 0 || err != nil {
-			found, choices = s, append(choices, fmt.Sprintf("%s  %s  %s", s, text.Count(n, "file"), text.Shorten(s.Info().Command, 50)))
-		}
-	}
-	switch len(choices) {
-	case 0:
+	switch found, lines, err := a.withChanges(paths); {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
 		return a.find("")
-	case 1:
-		return found, nil
+	case len(found) == 1:
+		return found[0], nil
+	default:
+		several := listedError{fmt.Errorf("%d sessions have changes to apply", len(found)), lines}
+		return nil, usageError{hint.With(several, "name one: `oxpen apply SESSION`")}
 	}
-	several := listedError{fmt.Errorf("%d sessions have changes to apply", len(choices)), choices}
-	return nil, usageError{hint.With(several, "name one: `oxpen apply SESSION`")}
 }
 
 func (a *app) apply(s *workspace.Session, paths []string, dryRun bool) error {
@@ -107,7 +113,7 @@ func (a *app) apply(s *workspace.Session, paths []string, dryRun bool) error {
 	})
 	a.messages.say(fmt.Sprintf("%s %s from session %s%s", did, text.Count(len(changes.Files), "file"), s, ignoredNote(changes.Ignored)), "")
 	if !dryRun && s.MayHaveCommits() {
-		a.messages.say("the files are uncommitted here; any commits stay in the session", fmt.Sprintf("`oxpen run --resume %s -- git log` shows their messages", s))
+		a.messages.say("the files are uncommitted here; any commits stay in the session", "")
 	}
 	return err
 }
@@ -122,7 +128,7 @@ func explainConflicts(s *workspace.Session, err error) error {
 		lines = append(lines, c.Path+": "+c.Reason)
 	}
 	return hint.With(listedError{conflict, lines},
-		fmt.Sprintf("apply the other files with `oxpen apply %s -- PATH...`, or set your own edits aside, as with `git stash`, and apply again", s))
+		fmt.Sprintf("commit your own edits and merge with `oxpen diff %s | git apply --3way`, or choose files with `oxpen apply %[1]s -- PATH...`", s))
 }
 
 // recordApply only warns if it fails: a lost history must not keep work from coming home.

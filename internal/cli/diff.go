@@ -45,8 +45,8 @@ func (a *app) diffCommand() *cobra.Command {
 			}
 			defer changes.Close() //nolint:errcheck // it only puts back modes in the session
 			defer a.noteLeftOut(s, changes)
-			if len(changes.Files) == 0 && a.messages.terminal {
-				a.messages.say(fmt.Sprintf("session %s has no changes to apply%s", s, ignoredNote(changes.Ignored)), "")
+			if len(changes.Files) == 0 {
+				a.explainEmptyDiff(s, name != "", paths, changes.Ignored)
 			}
 			return printResults(func(out results) error {
 				switch {
@@ -66,6 +66,25 @@ func (a *app) diffCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&nameStatus, "name-status", false, "list the files, each with A, M or D")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the files and their counts as a JSON array")
 	return cmd
+}
+
+func (a *app) explainEmptyDiff(s *workspace.Session, named bool, paths, ignored []string) {
+	if len(paths) > 0 {
+		a.messages.say(fmt.Sprintf("session %s has no changes in %s%s", s, text.List(paths, 3), ignoredNote(ignored)), "a path names a file or a folder, and is no pattern")
+		return
+	}
+	var others []string
+	if !named {
+		_, others, _ = a.withChanges(nil) // fails only for a path
+	}
+	if a.messages.terminal || len(others) > 0 {
+		a.messages.say(fmt.Sprintf("session %s has no changes to apply%s", s, ignoredNote(ignored)), "")
+	}
+	// A bare apply would take one of these.
+	if len(others) > 0 {
+		a.messages.say("earlier sessions have some:", "")
+		a.messages.list(others, 5)
+	}
 }
 
 func (a *app) noteLeftOut(s *workspace.Session, changes *workspace.Changes) {

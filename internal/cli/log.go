@@ -150,6 +150,10 @@ func (p *eventPrinter) print(e event.Event) {
 			detail = fmt.Sprintf("exit %d after %s", *e.Exit, time.Duration(e.Duration*float64(time.Second)).Round(time.Millisecond))
 		}
 	case event.Exec:
+		// Agents wrap a command in pages of set-up, and put it last.
+		if line := []rune(what); p.out.terminal && len(line) > 240 {
+			what = string(line[:60]) + " … " + string(line[len(line)-170:])
+		}
 		what = strings.Repeat("  ", p.depths[process{e.Session, e.PID}]-1) + what
 	case event.File:
 		what = string(e.Change) + " " + what

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/text"
 )
 
 func (a *app) rmCommand() *cobra.Command {
@@ -43,7 +44,8 @@ func (a *app) remove(ctx context.Context, name string, force bool) error {
 		return err
 	}
 	defer s.Unlock() //nolint:errcheck // the lock holds no data
-	if work := a.supervisor().Inspect(ctx, s); work.AtRisk() {
+	work := a.supervisor().Inspect(ctx, s)
+	if work.AtRisk() {
 		a.messages.say(fmt.Sprintf("session %s holds work that your checkout does not have:", s), "")
 		a.messages.list(describeLoss(work), listLimit)
 		if !force && !a.confirm("Discard it?") {
@@ -57,7 +59,11 @@ func (a *app) remove(ctx context.Context, name string, force bool) error {
 	if err := s.Remove(); err != nil {
 		return err
 	}
-	a.messages.say(fmt.Sprintf("removed session %s", s), "")
+	message := "removed session " + s.String()
+	if len(work.Ignored) > 0 {
+		message += ", with what git ignores (" + text.List(work.Ignored, 3) + ")"
+	}
+	a.messages.say(message, "")
 	return nil
 }
 

@@ -85,15 +85,9 @@ func (o once) Set(value string) error {
 
 // summarise says what was refused, what changed and what to type next.
 func (a *app) summarise(o *session.Outcome) {
-	const refusalsShown, filesShown = 3, 8
+	const filesShown = 8
 	m, name, work := a.messages, o.Session.String(), o.Work
-	earlier := max(len(o.Refusals)-refusalsShown, 0)
-	for _, r := range o.Refusals[earlier:] {
-		m.say(fmt.Sprintf("refused %s%s: %s (%s)", r.Target, times(r.Count), r.Reason, r.Rule), r.Hint)
-	}
-	if earlier > 0 {
-		m.say("refused more before that", "`oxpen log "+name+" --denied` lists all")
-	}
+	a.summariseRefusals(name, o.Refusals)
 	if !o.Removed {
 		a.noteSkipped(work.Skipped)
 	}
@@ -114,6 +108,27 @@ func (a *app) summarise(o *session.Outcome) {
 		m.list(describeWork(work), filesShown)
 		if len(work.Files) > 0 {
 			m.suggest("next:", fmt.Sprintf("`oxpen diff %s` to review, `oxpen apply %[1]s` to keep, `oxpen rm %[1]s` to discard", name))
+		} else {
+			m.suggest("next:", fmt.Sprintf("apply brings only the working tree; for another branch's, `oxpen run --resume %s -- git switch BRANCH` first", name))
+		}
+	}
+}
+
+func (a *app) summariseRefusals(name string, refusals []session.Refusal) {
+	const inFull = 3
+	if len(refusals) > inFull {
+		var targets []string
+		for _, r := range refusals {
+			targets = append(targets, r.Target)
+		}
+		a.messages.say("refused or out of reach: "+text.List(targets, 20), fmt.Sprintf("`oxpen log %s --denied` gives the rules; --allow HOST lets a host through", name))
+		return
+	}
+	for _, r := range refusals {
+		if r.Denied() {
+			a.messages.say(fmt.Sprintf("refused %s%s: %s (%s)", r.Target, times(r.Count), r.Reason, r.Rule), r.Hint)
+		} else {
+			a.messages.say(r.Reason, r.Hint)
 		}
 	}
 }

@@ -54,6 +54,9 @@ func writeExplanation(out results, e session.Explanation) {
 		fmt.Fprintf(out, "\n%s\n  %s\n", out.paint(bold, "Hidden in the workspace:"), text.Safe(text.List(e.Hidden, shown)))
 		fmt.Fprintln(out, "    for the user: to show a file, add it to files.show in the policy")
 	}
+	if len(e.Protected) > 0 {
+		fmt.Fprintf(out, "\n%s\n  %s\n", out.paint(bold, "Read-only in the workspace, by files.protect:"), text.Safe(text.List(e.Protected, shown)))
+	}
 	fmt.Fprintf(out, "\n%s\n", out.paint(bold, "Absent on purpose:"))
 	for _, absent := range e.Absent {
 		fmt.Fprintf(out, "  %s: %s\n    instead: %s\n", absent.What, absent.Why, absent.Instead)

@@ -104,8 +104,9 @@ func (g *Gateway) connect(ctx context.Context, host policy.Host, port uint16) (n
 	addrs, err := g.resolve(ctx, host)
 	if err != nil {
 		allowed.Reason = fmt.Sprintf("%s is allowed, but this machine cannot resolve it", host)
+		allowed.Hint = "check the name, and that this machine is online"
 		_ = g.recorder.Record(allowed) // it fails either way
-		return nil, &refusal{unreachable, policy.Decision{Reason: allowed.Reason}}
+		return nil, &refusal{unreachable, policy.Decision{Reason: allowed.Reason, Hint: allowed.Hint}}
 	}
 	var targets []netip.AddrPort
 	own := g.network.addresses()

@@ -20,7 +20,7 @@ const (
 	maxRefusals    = 100      // different ones that are kept for `oxpen why`; the history has all
 )
 
-// A Refusal is something that was refused, once or more.
+// A Refusal is something that was refused, or a host that was allowed and could not be found, once or more.
 type Refusal struct {
 	event.Event
 	Count int `json:"count"`
@@ -59,7 +59,7 @@ func (r *recorder) Record(events ...event.Event) error {
 		r.err = err
 	}
 	for _, e := range events {
-		if e.Denied() {
+		if e.Denied() || e.Kind == event.Connect && e.Reason != "" {
 			r.remember(e)
 		}
 	}

@@ -242,7 +242,7 @@ func (r *run) announce(skipped []*sandbox.MountError) {
 		r.Notice("this repository's oxpen.toml is not loaded", "read it, then use it with --policy "+text.Command([]string{rel}))
 	}
 	if hidden := r.view.Hidden; len(hidden) > 0 {
-		r.Notice("hidden from the sandbox: "+text.List(hidden, few), "to show a file, add it to files.show in the policy")
+		r.Notice("hidden from the sandbox: "+text.List(hidden, few), "to show a file, add it to files.show in "+r.Places.UserPolicy())
 	}
 	if tracked := r.view.HiddenTracked; len(tracked) > 0 {
 		r.Notice("git's history still shows these hidden files: "+text.List(tracked, few), "")

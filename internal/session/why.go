@@ -14,9 +14,10 @@ import (
 
 // An Explanation is the answer to `oxpen why`.
 type Explanation struct {
-	Refusals []Refusal `json:"refusals"` // the latest last
-	Hidden   []string  `json:"hidden"`   // paths in the workspace
-	Absent   []Absence `json:"absent"`
+	Refusals  []Refusal `json:"refusals"`  // the latest last
+	Hidden    []string  `json:"hidden"`    // paths in the workspace
+	Protected []string  `json:"protected"` // patterns
+	Absent    []Absence `json:"absent"`
 }
 
 // An Absence is something that the sandbox lacks on purpose.
@@ -44,7 +45,7 @@ var nestedAbsence = Absence{
 // serveWhy sends an Explanation to whoever connects. It reads nothing from the sandbox.
 func (r *run) serveWhy(ctx context.Context, control net.Listener) {
 	context.AfterFunc(ctx, func() { control.Close() })
-	answer := Explanation{Hidden: append([]string{}, r.view.Hidden...), Absent: absences}
+	answer := Explanation{Hidden: append([]string{}, r.view.Hidden...), Protected: append([]string{}, values(r.policy.Files.Protect)...), Absent: absences}
 	if !r.policy.Nested.On {
 		answer.Absent = append([]Absence{nestedAbsence}, absences...)
 	}
