@@ -11,6 +11,9 @@ const getTermios, setTermios = unix.TIOCGETA, unix.TIOCSETA
 // isAnonymousPipe is false for all, so that every stream is relayed.
 func isAnonymousPipe(*os.File) bool { return false }
 
+// hasUnreadInput cannot be told from the master here.
+func hasUnreadInput(int) bool { return false }
+
 // stop suspends this process, and returns when it is continued.
 func stop(wholeJob bool) {
 	pid := unix.Getpid()

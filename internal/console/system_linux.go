@@ -16,6 +16,16 @@ func isAnonymousPipe(f *os.File) bool {
 	return unix.Fstatfs(int(f.Fd()), &fs) == nil && fs.Type == unix.PIPEFS_MAGIC
 }
 
+// hasUnreadInput looks at the other end of a pseudo-terminal.
+func hasUnreadInput(master int) bool {
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDONLY|unix.O_NOCTTY|unix.O_CLOEXEC)
+	if errno != 0 {
+		return false
+	}
+	defer unix.Close(int(peer))
+	return ready(int(peer), unix.POLLIN, 0)
+}
+
 // A sigaction is the kernel's struct, with the handler first.
 type sigaction [4]uintptr
 

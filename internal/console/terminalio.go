@@ -67,14 +67,18 @@ func (t *terminal) idle() {
 	}
 }
 
+func (t *terminal) hasEnded() bool {
+	select {
+	case <-t.ended:
+		return true
+	default:
+		return false
+	}
+}
+
 func (t *terminal) copyInput() {
 	buf := make([]byte, 4096)
-	for t.in >= 0 {
-		select {
-		case <-t.ended:
-			return
-		default:
-		}
+	for t.in >= 0 && !t.hasEnded() {
 		if !t.adjust() {
 			time.Sleep(pollInterval)
 			continue
@@ -90,7 +94,10 @@ func (t *terminal) copyInput() {
 		case err != nil || n == 0 && !t.shared:
 			return
 		case n == 0:
-			// The outer took Ctrl-D for itself, and the inner needs it too.
+			// The outer took Ctrl-D for itself, and the inner needs it too. There it counts only if it is read alone.
+			for hasUnreadInput(t.inner) && !t.hasEnded() {
+				time.Sleep(pollInterval / 10)
+			}
 			buf[0], n = t.initial.Cc[unix.VEOF], 1
 		}
 		if writeAll(t.inner, buf[:n]) != nil {
