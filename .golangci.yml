@@ -28,6 +28,7 @@ linters:
         - (net.Listener).Close
         - (net.PacketConn).Close
         - (*net.conn).Close
+        - (*github.com/oxpen/oxpen/internal/fdconn.Conn[M]).Close
         - (*database/sql.Rows).Close
         - (*github.com/mdlayher/netlink.Conn).Close
         - golang.org/x/sys/unix.Close

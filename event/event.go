@@ -13,18 +13,22 @@ type Kind string
 
 // The kinds of event, with what each has as its target.
 const (
-	Start   Kind = "start"   // the command
-	End     Kind = "end"     // the command
-	Exec    Kind = "exec"    // the command line, redacted
-	DNS     Kind = "dns"     // the name
-	Connect Kind = "connect" // host:port
-	File    Kind = "file"    // the path in the workspace
-	Syscall Kind = "syscall" // the refused system call
-	Apply   Kind = "apply"   // the checkout
+	Start    Kind = "start"    // the command
+	End      Kind = "end"      // the command
+	Exec     Kind = "exec"     // the command line, redacted
+	DNS      Kind = "dns"      // the name
+	Connect  Kind = "connect"  // host:port
+	File     Kind = "file"     // the path in the workspace
+	Syscall  Kind = "syscall"  // the refused system call
+	Apply    Kind = "apply"    // the checkout
+	Approval Kind = "approval" // what was asked
+	Share    Kind = "share"    // the path on the host
 )
 
 // Kinds lists the kinds of event that this release records.
-func Kinds() []Kind { return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply} }
+func Kinds() []Kind {
+	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share}
+}
 
 // A Change says what became of a file.
 type Change string
@@ -61,6 +65,8 @@ type Event struct {
 	Cwd        string  `json:"cwd,omitempty"`         // Start, Exec
 	Change     Change  `json:"change,omitempty"`      // File
 	Files      int     `json:"files,omitempty"`       // Apply
+	Scope      string  `json:"scope,omitempty"`       // Approval: once, session or always
+	Via        string  `json:"via,omitempty"`         // Approval: how it was answered
 }
 
 // Decided returns an event for a request that ended as d says. A question

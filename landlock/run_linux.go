@@ -34,11 +34,13 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 	if err != nil {
 		return 0, err
 	}
-	endpoints.Skipped = sealed.Skipped
+	in := newInside(b)
+	defer close(in.ended)
+	endpoints.Skipped, endpoints.Inside = sealed.Skipped, in
 	if err := spec.Ready(endpoints); err != nil {
 		return 0, err
 	}
-	w, err := startWatcher(listener, b, spec)
+	w, err := startWatcher(ctx, listener, b, spec)
 	if err != nil {
 		return 0, err
 	}
@@ -46,14 +48,22 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 	if err := b.conn.Send(wire.Message{Type: wire.Start}); err != nil {
 		return 0, b.lost(err)
 	}
-	done := make(chan struct{})
-	defer close(done)
-	go b.forward(spec.Signals, done)
+	close(in.started)
+	go b.forward(spec.Signals, in.ended)
+	return b.follow(spec, w, in)
+}
+
+// follow handles init's messages until the first command has ended.
+func (b *box) follow(spec sandbox.Spec, w *watcher, in *inside) (exitCode int, err error) {
 	for {
-		m, _, err := b.conn.Receive()
+		m, fds, err := b.conn.Receive()
 		switch {
 		case err != nil:
 			return 0, b.lost(err)
+		case m.Task != 0:
+			in.deliver(m, fds)
+		case m.Type == wire.Started && spec.Started != nil:
+			spec.Started()
 		case m.Type == wire.Exited:
 			return m.ExitCode, nil
 		case m.Type == wire.Failed:
@@ -61,10 +71,12 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 		case m.Type == wire.Renamed:
 			w.renamed(m.Rename)
 		case m.Type == wire.Stopped:
-			if spec.Stopped != nil {
-				spec.Stopped()
-			}
-			b.signal(unix.SIGCONT)
+			go func() {
+				if spec.Stopped != nil {
+					spec.Stopped()
+				}
+				b.signal(0, unix.SIGCONT)
+			}()
 		}
 	}
 }
@@ -88,14 +100,7 @@ func (b *box) prepare(spec sandbox.Spec) (wire.Message, []int, error) {
 		Command: spec.Command, Env: spec.Env, Dir: spec.Dir, Home: spec.Home,
 		Mounts: spec.Mounts, Nested: spec.Nested, HostRoot: b.hostRoot,
 	}
-	var pipes []int
-	for i, stream := range spec.Stdio {
-		if stream.Terminal {
-			setup.Stdio[i] = wire.Terminal
-		} else if stream.Pipe != nil {
-			setup.Stdio[i], pipes = wire.Pipe, append(pipes, int(stream.Pipe.Fd()))
-		}
-	}
+	pipes := streamsInto(&setup, spec.Stdio)
 	// If init has already failed, sending fails too, and its last message says why.
 	sendErr := b.conn.Send(wire.Message{Type: wire.Prepare, Setup: setup}, pipes...)
 	m, fds, err := b.conn.Receive()
@@ -135,13 +140,20 @@ func (b *box) forward(signals <-chan syscall.Signal, done <-chan struct{}) {
 			if !ok {
 				return
 			}
-			b.signal(sig)
+			b.signal(0, sig)
 		case <-done:
 			return
 		}
 	}
 }
 
-func (b *box) signal(sig syscall.Signal) {
-	_ = b.conn.Send(wire.Message{Type: wire.Signal, Signal: sig}) // if this fails, so does Receive
+func streamsInto(setup *wire.Setup, stdio [3]sandbox.Stream) (pipes []int) {
+	for i, stream := range stdio {
+		if stream.Terminal {
+			setup.Stdio[i] = wire.Terminal
+		} else if stream.Pipe != nil {
+			setup.Stdio[i], pipes = wire.Pipe, append(pipes, int(stream.Pipe.Fd()))
+		}
+	}
+	return pipes
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/big"
 	"os"
+	"path"
 	"strconv"
 	"strings"
 
@@ -19,6 +20,7 @@ import (
 // threads can change what is read here, so none of it may guard a boundary.
 type task struct {
 	tid   int
+	group int // its process, as the supervisor sees it; set by ids
 	pages map[uint64][]byte
 }
 
@@ -131,16 +133,57 @@ func (t *task) open(name string, flags uint64) (int, error) {
 	return unix.Openat2(root, name, &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
 }
 
-// lacks reports whether name surely does not exist.
-func (t *task) lacks(name string) bool {
-	if !strings.HasPrefix(name, "/") || perProcess(name) {
-		return false
+// follow lists the files that name leads on to, if it is a link. missing means that it surely does not exist.
+func (t *task) follow(name string) (links []string, missing bool) {
+	const maxLinks = 8
+	if fd, ok := strings.CutPrefix(strings.Replace(name, "/dev/fd/", "/proc/self/fd/", 1), "/proc/self/"); ok && !strings.Contains(fd, "..") {
+		// This is how fexecve and a program that restarts itself name their file.
+		if to, err := os.Readlink(t.proc(fd)); err == nil {
+			return []string{to}, false
+		}
 	}
-	fd, err := t.open(name, 0)
-	if err == nil {
-		unix.Close(fd)
+	for buf := make([]byte, unix.PathMax); len(links) < maxLinks && !perProcess(name); {
+		fd, err := t.open(name, 0)
+		if err != nil {
+			return links, links == nil && errors.Is(err, unix.ENOENT)
+		}
+		n, err := unix.Readlinkat(fd, "", buf)
+		if unix.Close(fd); err != nil {
+			break
+		}
+		if to := string(buf[:n]); strings.HasPrefix(to, "/") {
+			name = to
+		} else {
+			name = name[:strings.LastIndex(name, "/")+1] + to
+		}
+		links = append(links, path.Clean(name))
 	}
-	return errors.Is(err, unix.ENOENT)
+	return links, false
+}
+
+// tell writes to the task's standard error, if that takes it soon. waiting guards against a reused number.
+func (t *task) tell(message string, waiting func() bool) {
+	process, err := unix.PidfdOpen(t.group, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(process)
+	if !waiting() {
+		return
+	}
+	stderr, err := unix.PidfdGetfd(process, 2, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(stderr)
+	// A write to a file of the kernel's would be made with this process's rights.
+	var fs unix.Statfs_t
+	if unix.Fstatfs(stderr, &fs) != nil || fs.Type == unix.PROC_SUPER_MAGIC || fs.Type == unix.SYSFS_MAGIC {
+		return
+	}
+	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(stderr), Events: unix.POLLOUT}}, 1000); n > 0 {
+		_, _ = unix.Write(stderr, []byte(message[:min(len(message), pageSize)])) // `oxpen why` has it too
+	}
 }
 
 func (t *task) isOverlayDir(name string) bool {
@@ -177,6 +220,7 @@ func (t *task) ids() (pid, hostParent int, err error) {
 		}
 		return n
 	}
+	t.group = field("NStgid", 0)
 	// NStgid has one number for each pid namespace, from the supervisor's inwards.
 	return field("NStgid", 1), field("PPid", 0), nil
 }
@@ -191,12 +235,12 @@ func (tree *processTree) reported(pid int) {
 }
 
 // describe passes over parents that only forked, such as subshells: no event names them.
-func (tree *processTree) describe(t *task) (sandbox.Process, error) {
+func (tree *processTree) describe(t *task, p *sandbox.Process) error {
 	pid, next, err := t.ids()
 	if err != nil {
-		return sandbox.Process{}, err
+		return err
 	}
-	p := sandbox.Process{PID: pid, Parent: 1}
+	p.PID, p.Parent = pid, 1
 	p.Dir, _ = os.Readlink(t.proc("cwd"))
 	for range maxAncestors {
 		ancestor := task{tid: next}
@@ -209,5 +253,5 @@ func (tree *processTree) describe(t *task) (sandbox.Process, error) {
 			break
 		}
 	}
-	return p, nil
+	return nil
 }

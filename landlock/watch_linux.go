@@ -1,10 +1,12 @@
 package landlock
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -22,14 +24,19 @@ type watcher struct {
 	tree     processTree
 	stopper  *os.File
 	stopped  chan struct{}
+
+	ctx    context.Context // of the holds
+	cancel func()
+	holds  sync.WaitGroup
 }
 
-func startWatcher(listener *seccomp.Listener, b *box, spec sandbox.Spec) (*watcher, error) {
+func startWatcher(ctx context.Context, listener *seccomp.Listener, b *box, spec sandbox.Spec) (*watcher, error) {
 	stop, stopper, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	w := &watcher{listener: listener, box: b, spec: spec, stopper: stopper, stopped: make(chan struct{})}
+	w.ctx, w.cancel = context.WithCancel(ctx)
 	go func() {
 		defer close(w.stopped)
 		defer stop.Close()
@@ -47,6 +54,8 @@ func startWatcher(listener *seccomp.Listener, b *box, spec sandbox.Spec) (*watch
 func (w *watcher) stop() {
 	w.stopper.Close()
 	<-w.stopped
+	w.cancel()
+	w.holds.Wait()
 }
 
 func (w *watcher) handle(r seccomp.Request) {
@@ -74,22 +83,39 @@ func (w *watcher) handle(r seccomp.Request) {
 
 func (w *watcher) exec(id uint64, t *task, dir int32, path, argv uint64) {
 	name, err := t.cString(path, unix.PathMax)
-	// A search of PATH tries each folder in turn, and the misses are no commands.
-	if err == nil && t.lacks(name) {
-		w.listener.Return(id, unix.ENOENT)
-		return
-	}
 	var p sandbox.Process
 	if err == nil {
-		p, err = w.tree.describe(t)
+		p.Path = t.absolute(dir, name)
+		// A search of PATH tries each folder in turn, and the misses are no commands.
+		var missing bool
+		if p.Links, missing = t.follow(p.Path); missing && strings.HasPrefix(name, "/") {
+			w.listener.Return(id, unix.ENOENT)
+			return
+		}
+		err = w.tree.describe(t, &p)
 	}
 	if err == nil {
-		p.Path = t.absolute(dir, name)
 		p.Args, err = t.arguments(argv)
 	}
 	if err == nil && w.spec.Exec != nil && w.listener.Waiting(id) {
 		w.tree.reported(p.PID)
 		err = w.spec.Exec(p)
+	}
+	if err == nil {
+		w.listener.Continue(id)
+		return
+	}
+	w.holds.Go(func() { w.conclude(id, t, err) })
+}
+
+// conclude may take long: a hold waits for a person, and a refusal for room in a pipe.
+func (w *watcher) conclude(id uint64, t *task, err error) {
+	waiting := func() bool { return w.listener.Waiting(id) }
+	if hold, ok := errors.AsType[sandbox.Hold](err); ok {
+		err = hold(w.ctx, waiting)
+	}
+	if refusal, ok := errors.AsType[sandbox.Refusal](err); ok {
+		t.tell(string(refusal), waiting)
 	}
 	switch {
 	case err == nil:
@@ -134,7 +160,7 @@ func (w *watcher) renamed(call wire.RenameCall) {
 }
 
 func (w *watcher) refuse(id uint64, t *task, call string) {
-	if p, err := w.tree.describe(t); err == nil && w.spec.Refused != nil {
+	if p := (sandbox.Process{}); w.tree.describe(t, &p) == nil && w.spec.Refused != nil {
 		p.Path, _ = os.Readlink(t.proc("exe"))
 		w.spec.Refused(p, fmt.Sprintf("%s(CLONE_NEWUSER)", call))
 	}

@@ -11,10 +11,7 @@ const builtIn = "built-in"
 // Decide gives the verdict on a connection by its host's name alone. Before
 // dialling, pass each of the host's addresses to [Policy.DecideAddress].
 func (p *Policy) Decide(host Host, port uint16) Decision {
-	name := host.name
-	if port != 80 && port != 443 {
-		name = host.WithPort(port)
-	}
+	name := host.Entry(port)
 	if rule, ok := p.denies(host, port); ok {
 		return Decision{Deny, rule, name + " is a denied host", "remove it from network.deny; no other rule or flag overrides that list"}
 	}

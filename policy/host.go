@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -73,6 +74,14 @@ func (h Host) Loopback() bool {
 // WithPort gives "host:port".
 func (h Host) WithPort(port uint16) string {
 	return net.JoinHostPort(h.name, strconv.Itoa(int(port)))
+}
+
+// Entry gives what network.allow needs for h at port. For either of the web's ports, that covers both.
+func (h Host) Entry(port uint16) string {
+	if slices.Contains(webPorts, port) {
+		return h.name
+	}
+	return h.WithPort(port)
 }
 
 // A hostPattern is an entry of a host list.

@@ -24,29 +24,39 @@ var keys = map[string]func(*Layer, setting) *problem{
 	"env.pass": func(l *Layer, s setting) *problem { return s.each(into(&l.env.Pass, variablePattern)) },
 	"env.set":  (*Layer).setVariable,
 
-	"network.default": (*Layer).setFallback,
+	"network.default": func(l *Layer, s setting) *problem { return s.toFallback(&l.fallback) },
 	"network.allow":   func(l *Layer, s setting) *problem { return s.each(l.addAllow) },
 	"network.ask":     func(l *Layer, s setting) *problem { return s.each(intoHosts(&l.ask, webPorts...)) },
 	"network.deny":    func(l *Layer, s setting) *problem { return s.each(intoHosts(&l.deny)) },
 	"network.private": func(l *Layer, s setting) *problem { return s.each(intoHosts(&l.private)) },
 	"network.hosts":   (*Layer).setPin,
 
+	"commands.default": func(l *Layer, s setting) *problem { return s.toFallback(&l.commands.fallback) },
+	"commands.allow":   func(l *Layer, s setting) *problem { return s.each(intoCommands(&l.commands.allow)) },
+	"commands.ask":     func(l *Layer, s setting) *problem { return s.each(intoCommands(&l.commands.ask)) },
+	"commands.deny":    func(l *Layer, s setting) *problem { return s.each(intoCommands(&l.commands.deny)) },
+
+	"approvals.timeout": (*Layer).setTimeout,
+
 	"sandbox.nested":    func(l *Layer, s setting) *problem { return s.toSwitch(&l.nested) },
 	"sandbox.clipboard": func(l *Layer, s setting) *problem { return s.toSwitch(&l.clipboard) },
 }
 
 var (
-	tables = []string{"files", "env", "network", "sandbox"}
+	tables = []string{"files", "env", "network", "commands", "approvals", "sandbox"}
 	// openTables have keys of the user's own choosing.
 	openTables = []string{"env.set", "network.hosts"}
 	// unenforced keys belong to the format, but to accept one would promise what this release does not do.
 	unenforced = []string{
-		"extends", "forbid", "repo", "git", "commands", "secrets", "mcp", "limits", "approvals", "history", "vm", "preset", "test",
+		"extends", "forbid", "git", "secrets", "mcp", "limits", "history", "vm", "preset", "test",
 		"network.registries", "network.publish", "network.host_ports", "network.rule",
 	}
 )
 
 func (l *Layer) set(s setting) *problem {
+	if s.key[0] == "repo" {
+		return l.setInRepo(s)
+	}
 	name := strings.Join(s.key[:min(2, len(s.key))], ".")
 	for _, key := range []string{s.key[0], name} {
 		if slices.Contains(unenforced, key) {
@@ -74,6 +84,7 @@ func nearestKey(s setting) string {
 	typed = typed[:min(len(typed), 100)]
 	leaf := typed[strings.LastIndex(typed, ".")+1:]
 	candidates := append(slices.Sorted(maps.Keys(keys)), tables...)
+	slices.Reverse(candidates) // so that a bare "allow" is taken for the network's
 	return slices.MinFunc(candidates, func(a, b string) int {
 		return distance(typed, leaf, a) - distance(typed, leaf, b)
 	})

@@ -5,12 +5,14 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 )
 
 // A Verdict is the answer to a request. One that nobody set denies.
@@ -87,6 +89,15 @@ type Layer struct {
 	fallback                  *Decision // network.default
 	pins                      map[string]pin
 
+	allowed []Entry // allow, as it was written
+
+	commands struct {
+		allow, ask, deny []commandRule
+		fallback         *Decision
+	}
+	timeout time.Duration
+	repos   map[string]*Layer
+
 	digest [sha256.Size]byte
 }
 
@@ -101,13 +112,15 @@ type Policy struct {
 	Env       Env
 	Nested    Switch
 	Clipboard Switch
+	// Timeout is how long a request waits for an answer.
+	Timeout time.Duration
 
 	layers []*Layer // highest first
 }
 
 // Merge stacks layers, lowest first, on the built-in defaults.
 func Merge(layers ...*Layer) *Policy {
-	p := &Policy{Env: Env{Set: map[string]string{}}, layers: slices.Clone(layers)}
+	p := &Policy{Env: Env{Set: map[string]string{}}, Timeout: 5 * time.Minute, layers: slices.Clone(layers)}
 	slices.Reverse(p.layers)
 	for _, l := range layers {
 		p.Files.Read = append(p.Files.Read, l.files.Read...)
@@ -117,6 +130,7 @@ func Merge(layers ...*Layer) *Policy {
 		p.Files.Protect = append(p.Files.Protect, l.files.Protect...)
 		p.Env.Pass = append(p.Env.Pass, l.env.Pass...)
 		maps.Copy(p.Env.Set, l.env.Set)
+		p.Timeout = cmp.Or(l.timeout, p.Timeout)
 		if l.nested.Rule != "" {
 			p.Nested = l.nested
 		}

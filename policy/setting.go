@@ -18,6 +18,8 @@ type setting struct {
 	kind  unstable.Kind
 	text  string    // of a scalar
 	items []setting // of an array
+
+	start, end int // of the last key in the file, or of an item
 }
 
 type flattener struct {
@@ -70,13 +72,14 @@ func (f *flattener) keyed(parent []string, node *unstable.Node) setting {
 	s := setting{key: slices.Clone(parent)}
 	for it := node.Key(); it.Next(); {
 		s.key = append(s.key, string(it.Node().Data))
-		s.rule = f.rule(it.Node())
+		f.place(&s, it.Node())
 	}
 	return s
 }
 
-func (f *flattener) rule(node *unstable.Node) string {
-	return fmt.Sprintf("%s:%d", f.name, sort.SearchInts(f.newlines, int(node.Raw.Offset))+1)
+func (f *flattener) place(s *setting, node *unstable.Node) {
+	s.start, s.end = int(node.Raw.Offset), int(node.Raw.Offset+node.Raw.Length)
+	s.rule = fmt.Sprintf("%s:%d", f.name, sort.SearchInts(f.newlines, s.start)+1)
 }
 
 func (f *flattener) keyValue(parent []string, node *unstable.Node) {
@@ -93,7 +96,7 @@ func (f *flattener) keyValue(parent []string, node *unstable.Node) {
 	for it := value.Children(); it.Next(); {
 		item := setting{key: s.key, rule: s.rule, kind: it.Node().Kind, text: string(it.Node().Data)}
 		if item.kind == unstable.String {
-			item.rule = f.rule(it.Node())
+			f.place(&item, it.Node())
 		}
 		s.items = append(s.items, item)
 	}

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -92,12 +93,20 @@ func (l *Layer) setVariable(s setting) *problem {
 	return nil
 }
 
-func (l *Layer) setFallback(s setting) *problem {
+func (s setting) toFallback(to **Decision) *problem {
 	d := Decision{Rule: s.rule}
 	if s.kind != unstable.String || d.Verdict.UnmarshalText([]byte(strings.ToLower(strings.TrimSpace(s.text)))) != nil {
-		return problemf("network.default cannot be %q", s.text).fix(`write "deny", "ask" or "allow"`)
+		return problemf("%s cannot be %q", s.name(), s.text).fix(`write "deny", "ask" or "allow"`)
 	}
-	l.fallback = &d
+	*to = &d
+	return nil
+}
+
+func (l *Layer) setTimeout(s setting) *problem {
+	var err error
+	if l.timeout, err = time.ParseDuration(strings.ReplaceAll(s.text, " ", "")); err != nil || s.kind != unstable.String || l.timeout <= 0 {
+		return problemf("approvals.timeout cannot be %q", s.text).fix(`write a time with its unit, such as "30s" or "5m"`)
+	}
 	return nil
 }
 
@@ -131,6 +140,7 @@ func (l *Layer) addAllow(e Entry) *problem {
 		}
 	}
 	l.allow.add(p, e.Rule, webPorts...)
+	l.allowed = append(l.allowed, e)
 	return nil
 }
 

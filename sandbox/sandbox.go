@@ -59,8 +59,10 @@ type Spec struct {
 	// starts. It owns the endpoints. An error ends the run.
 	Ready func(Endpoints) error
 	// Exec is called, from many goroutines, before each program starts.
-	// An error keeps the program from starting.
+	// An error keeps the program from starting. It must not wait: see [Hold].
 	Exec func(Process) error
+	// Started is called once the command runs.
+	Started func()
 	// Refused is told of a try at making a user namespace without Nested.
 	Refused func(p Process, call string)
 	// Stopped is called when a command on a terminal is suspended. The
@@ -83,6 +85,7 @@ type Endpoints struct {
 	Control     net.Listener
 	Terminal    *os.File      // the pseudo-terminal's master, if a Stream asked for one
 	Skipped     []*MountError // the Optional mounts that failed
+	Inside      Inside
 }
 
 // A Process is a program in the sandbox. All of it is the sandbox's own word.
@@ -90,6 +93,7 @@ type Process struct {
 	PID    int // as seen inside
 	Parent int // the nearest ancestor that was reported to Spec.Exec, or 1
 	Path   string
+	Links  []string // if Path is a link: each file that it leads on to
 	Args   []string
 	Dir    string
 }

@@ -12,36 +12,21 @@ import (
 	"github.com/oxpen/oxpen/event"
 )
 
-// A batch holds the events that came while another batch was being written.
-type batch struct {
-	events  []event.Event
-	written bool
-	err     error
-}
-
-// Append records events, all or none, and gives each its Seq and Time. Calls
-// that overlap share a transaction, and so its failure.
+// Append records events, all or none, and gives each its Seq and Time. A running session has a [Journal] instead.
 func (db *DB) Append(events ...event.Event) error {
-	db.mu.Lock()
-	if db.waiting == nil {
-		db.waiting = &batch{}
+	events = slices.Clone(events)
+	for i := range events {
+		events[i].Time = time.Now().UTC()
 	}
-	b := db.waiting
-	b.events = append(b.events, events...)
-	db.mu.Unlock()
-
-	db.writing.Lock()
-	defer db.writing.Unlock()
-	if !b.written {
-		db.mu.Lock()
-		db.waiting = nil
-		db.mu.Unlock()
-		b.written, b.err = true, db.explain(db.transact(func(tx *sql.Tx) error { return insert(tx, b.events) }))
-	}
-	return b.err
+	return db.explain(db.transact(func(tx *sql.Tx) error { return insert(tx, events) }))
 }
 
 func insert(tx *sql.Tx, events []event.Event) error {
+	add, err := tx.Prepare("INSERT INTO events (session, seq, kind, denied, body, hash) VALUES (?, ?, ?, ?, ?, ?)")
+	if err != nil {
+		return err
+	}
+	defer add.Close() //nolint:errcheck // it holds no data
 	var seq int64
 	var hash []byte
 	for i, e := range events {
@@ -53,15 +38,14 @@ func insert(tx *sql.Tx, events []event.Event) error {
 			}
 		}
 		seq++
-		e.Seq, e.Time = seq, time.Now().UTC()
+		e.Seq = seq
 		body, err := json.Marshal(e)
 		if err != nil {
 			return err
 		}
 		sum := sha256.Sum256(slices.Concat(hash, body))
 		hash = sum[:]
-		if _, err := tx.Exec("INSERT INTO events (session, seq, kind, denied, body, hash) VALUES (?, ?, ?, ?, ?, ?)",
-			e.Session, seq, string(e.Kind), e.Denied(), string(body), hash); err != nil {
+		if _, err := add.Exec(e.Session, seq, string(e.Kind), e.Denied(), string(body), hash); err != nil {
 			return err
 		}
 	}

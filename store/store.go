@@ -1,6 +1,6 @@
 // Package store keeps the history of sessions in one SQLite database.
 //
-// Many processes may use it at once. An event that Append has accepted
+// Many processes may use it at once. An event that has been accepted
 // survives the death of the process; a power cut can lose the latest ones.
 // Each event carries a hash of its session's history so far. That shows damage,
 // but stops nobody who can write the file.
@@ -45,12 +45,9 @@ CREATE TABLE events (
 
 // A DB is an open history. It is safe for concurrent use.
 type DB struct {
-	path string
-	sql  *sql.DB
-
-	mu      sync.Mutex // guards waiting
-	waiting *batch
-	writing sync.Mutex
+	path    string
+	sql     *sql.DB
+	writing sync.Mutex // spares this process's writers the wait for SQLite's lock
 }
 
 // Open opens the history at path, and makes or upgrades it if need be.
@@ -70,6 +67,9 @@ func Open(path string) (*DB, error) {
 	if err := db.migrate(migrations); err != nil {
 		_ = db.sql.Close() // err says more
 		return nil, db.explain(err)
+	}
+	if err := db.Recover(); err != nil {
+		return nil, errors.Join(err, db.sql.Close())
 	}
 	return db, nil
 }
@@ -127,6 +127,8 @@ func (db *DB) migrate(steps []string) error {
 }
 
 func (db *DB) transact(do func(*sql.Tx) error) error {
+	db.writing.Lock()
+	defer db.writing.Unlock()
 	tx, err := db.sql.Begin()
 	if err != nil {
 		return err
@@ -167,7 +169,7 @@ type Session struct {
 // Save adds a session, or updates it. Its events can be appended from then on.
 func (db *DB) Save(s Session) error {
 	_, err := db.sql.Exec(`INSERT INTO sessions (id, name, root, started) VALUES (?, ?, ?, ?)
-		ON CONFLICT (id) DO UPDATE SET name = excluded.name, started = excluded.started`, s.ID, s.Name, s.Root, s.Started.UnixNano())
+		ON CONFLICT (id) DO UPDATE SET name = excluded.name, root = excluded.root, started = excluded.started`, s.ID, s.Name, s.Root, s.Started.UnixNano())
 	return db.explain(err)
 }
 

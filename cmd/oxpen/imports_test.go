@@ -11,7 +11,7 @@ import (
 const module = "github.com/oxpen/oxpen/"
 
 // helpers may be imported by any package. They import nothing else of ours.
-var helpers = []string{"internal/disk", "internal/hint", "internal/redact", "internal/text"}
+var helpers = []string{"internal/disk", "internal/fdconn", "internal/hint", "internal/redact", "internal/text"}
 
 // mayImport lists, for each part of the binary, all that it uses besides the standard library and golang.org/x.
 var mayImport = map[string][]string{
@@ -19,13 +19,18 @@ var mayImport = map[string][]string{
 	"policy":            {"github.com/pelletier/go-toml/v2", "github.com/agnivade/levenshtein", "github.com/bmatcuk/doublestar/v4"},
 	"event":             {"policy"},
 	"landlock":          {"sandbox", "github.com/landlock-lsm/go-landlock", "kernel.org/pub/linux/libs/security/libcap/psx", "github.com/google/nftables", "github.com/mdlayher/netlink"},
-	"workspace":         {"sandbox", "github.com/bmatcuk/doublestar/v4", "github.com/rogpeppe/go-internal/diff"},
+	"workspace":         {"sandbox", "github.com/bmatcuk/doublestar/v4", "github.com/rogpeppe/go-internal/diff", "github.com/fsnotify/fsnotify"},
 	"store":             {"event", "modernc.org/sqlite"},
 	"internal/gateway":  {"policy", "event"},
-	"internal/console":  {"sandbox"},
+	"approvals":         {"policy", "event"},
+	"internal/screen":   {"github.com/charmbracelet/x/vt", "github.com/charmbracelet/x/ansi", "github.com/charmbracelet/ultraviolet"},
+	"internal/console":  {"sandbox", "internal/screen"},
+	"internal/control":  {"sandbox", "approvals"},
+	"internal/attach":   {"sandbox", "internal/screen", "internal/console", "internal/control"},
+	"tui":               {"event", "approvals", "workspace", "charm.land", "github.com/charmbracelet/x/ansi", "github.com/charmbracelet/colorprofile"},
 	"internal/hostview": {"policy", "sandbox"},
-	"internal/session":  {"policy", "sandbox", "event", "workspace", "internal/gateway", "internal/console", "internal/hostview"},
-	"internal/cli":      {"sandbox", "event", "workspace", "store", "internal/session", "github.com/spf13/cobra"},
+	"internal/session":  {"policy", "sandbox", "event", "workspace", "approvals", "internal/gateway", "internal/control", "internal/hostview"},
+	"internal/cli":      {"sandbox", "event", "workspace", "store", "approvals", "tui", "internal/session", "internal/console", "internal/control", "internal/attach", "github.com/spf13/cobra", "github.com/charmbracelet/x/ansi"},
 	"cmd/oxpen":         {"sandbox", "landlock", "internal/cli"},
 }
 

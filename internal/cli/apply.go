@@ -105,7 +105,10 @@ func (a *app) apply(s *workspace.Session, paths []string, dryRun bool) error {
 		return nil
 	}
 	if !dryRun {
-		a.recordApply(s.Info(), len(changes.Files))
+		// A lost history must not keep work from coming home.
+		if err := a.record(s, event.Event{Kind: event.Apply, Target: s.Info().Root, Files: len(changes.Files)}); err != nil {
+			a.messages.fail(fmt.Errorf("the apply is not recorded: %w", err))
+		}
 	}
 	err = printResults(func(out results) error {
 		writeNames(out, changes.Files)
@@ -129,18 +132,4 @@ func explainConflicts(s *workspace.Session, err error) error {
 	}
 	return hint.With(listedError{conflict, lines},
 		fmt.Sprintf("commit your own edits and merge with `oxpen diff %s | git apply --3way`, or choose files with `oxpen apply %[1]s -- PATH...`", s))
-}
-
-// recordApply only warns if it fails: a lost history must not keep work from coming home.
-func (a *app) recordApply(info workspace.Info, files int) {
-	err := a.history.open(a.places)
-	if err == nil {
-		err = a.history.Begin(info)
-	}
-	if err == nil {
-		err = a.history.Append(event.Event{Session: info.ID, Kind: event.Apply, Target: info.Root, Files: files})
-	}
-	if err != nil {
-		a.messages.fail(fmt.Errorf("the apply is not recorded: %w", err))
-	}
 }

@@ -28,6 +28,7 @@ type app struct {
 	places      session.Places
 	history     history
 	messages    *messages
+	front       front
 	exit        int  // set by a command that chooses its own
 	parsed      bool // an error from here on is no mistake in the usage
 }
@@ -40,6 +41,14 @@ func (e usageError) Unwrap() error { return e.error }
 // Main runs oxpen with the process's arguments, and returns its exit code.
 func Main(backendName string, backend sandbox.Backend) int {
 	a := &app{backend: backend, backendName: backendName, messages: newMessages(os.Stderr)}
+	exit := a.execute()
+	if a.front.host != nil {
+		a.front.exit(exit)
+	}
+	return exit
+}
+
+func (a *app) execute() int {
 	cmd, err := a.rootCommand().ExecuteContextC(context.Background())
 	if err = errors.Join(err, a.history.close(cmd.Name() == "run")); err == nil {
 		return a.exit
@@ -49,10 +58,11 @@ func Main(backendName string, backend sandbox.Backend) int {
 		err = hint.With(err, fmt.Sprintf("see `%s --help`", cmd.CommandPath()))
 	}
 	a.messages.fail(err)
+	runs := cmd.Name() == "run" || cmd.Name() == "exec"
 	switch failed, ok := errors.AsType[*sandbox.CommandError](err); {
-	case cmd.Name() == "run" && ok:
+	case runs && ok:
 		return failed.ExitCode
-	case cmd.Name() == "run":
+	case runs:
 		return session.ExitFailed
 	case misused:
 		return exitUsage
@@ -66,12 +76,13 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:   "oxpen",
 		Short: "Run a coding agent unattended, on a copy-on-write view of your repository",
 		Example: `  oxpen run -- COMMAND    run it in a sandbox
+  oxpen                   watch all sessions, and answer their questions
   oxpen log               see what it did
   oxpen diff              see what it changed
   oxpen apply             bring the changes into your checkout`,
 		Version:       version(),
 		Args:          unknownCommand,
-		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE:          a.dashboard,
 		SilenceErrors: true, SilenceUsage: true, SuggestionsMinimumDistance: 2,
 		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
 	}
@@ -80,17 +91,21 @@ func (a *app) rootCommand() *cobra.Command {
 		root.Short, root.Example = "This is an oxpen sandbox: changes stay in the session until the user applies them", ""
 		root.CompletionOptions.DisableDefaultCmd = true
 		root.FParseErrWhitelist.UnknownFlags = true
-		root.AddCommand(a.whyCommand(), versionCommand())
+		root.AddCommand(a.whyCommand(), requestCommand(), versionCommand())
 		return root
 	}
-	for _, cmd := range []*cobra.Command{a.runCommand(), a.lsCommand(), a.logCommand(), a.diffCommand(), a.applyCommand(), a.rmCommand(), a.doctorCommand()} {
+	for _, cmd := range []*cobra.Command{
+		a.runCommand(), a.lsCommand(), a.logCommand(), a.diffCommand(), a.applyCommand(), a.rmCommand(),
+		a.attachCommand(), a.execCommand(), a.stopCommand(), a.shareCommand(),
+		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.grantsCommand(), a.revokeCommand(), a.doctorCommand(),
+	} {
 		cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 			a.places, err = session.Locate()
 			return err
 		}
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(a.whyCommand(), versionCommand())
+	root.AddCommand(a.whyCommand(), requestCommand(), versionCommand())
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	// Left alone, it would answer an unknown shell with its help and exit 0.
@@ -106,7 +121,7 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 	}
 	err := fmt.Errorf("there is no command %q", args[0])
 	if session.Inside() {
-		return hint.With(fmt.Errorf("%w inside a sandbox", err), "`oxpen why` explains what was refused; the other commands are the user's, on the host")
+		return hint.With(fmt.Errorf("%w inside a sandbox", err), "`oxpen why` explains what was refused, and `oxpen request` asks for a file; the other commands are the user's, on the host")
 	}
 	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 		return hint.With(err, "did you mean `oxpen "+strings.Join(near, "` or `oxpen ")+"`?")

@@ -35,8 +35,28 @@ func (h *history) close(hurry bool) error {
 	return h.db.Close()
 }
 
-func (h *history) Begin(info workspace.Info) error {
+func (h *history) save(info workspace.Info) error {
 	return h.db.Save(store.Session{ID: info.ID, Name: info.Name, Root: info.Root, Started: info.Started})
 }
 
-func (h *history) Append(events ...event.Event) error { return h.db.Append(events...) }
+// Begin implements session.History.
+func (h *history) Begin(info workspace.Info) (session.Journal, error) {
+	if err := h.save(info); err != nil {
+		return nil, err
+	}
+	return h.db.Journal(info.ID)
+}
+
+// record adds to the history of a session that is locked, and so not running.
+func (a *app) record(s *workspace.Session, events ...event.Event) error {
+	if err := a.history.open(a.places); err != nil {
+		return err
+	}
+	if err := a.history.save(s.Info()); err != nil {
+		return err
+	}
+	for i := range events {
+		events[i].Session = s.Info().ID
+	}
+	return a.history.db.Append(events...)
+}

@@ -92,6 +92,12 @@ func (a *app) writeLog(out results, o logOptions, goesOn func() bool) error {
 	for {
 		// Asking first leaves no gap in which the last events could be missed.
 		more := goesOn()
+		if o.follow {
+			// A supervisor that was killed leaves its last events behind.
+			if err := a.history.db.Recover(); err != nil {
+				return err
+			}
+		}
 		events, next, err := a.history.db.Events(o.query, cursor)
 		if cursor = next; err != nil || len(events) == 0 && !more {
 			return err
@@ -150,23 +156,23 @@ func (p *eventPrinter) print(e event.Event) {
 			detail = fmt.Sprintf("exit %d after %s", *e.Exit, time.Duration(e.Duration*float64(time.Second)).Round(time.Millisecond))
 		}
 	case event.Exec:
-		// Agents wrap a command in pages of set-up, and put it last.
-		if line := []rune(what); p.out.terminal && len(line) > 240 {
-			what = string(line[:60]) + " … " + string(line[len(line)-170:])
+		if p.out.terminal {
+			what = text.Abridge(what, 240)
 		}
 		what = strings.Repeat("  ", p.depths[process{e.Session, e.PID}]-1) + what
 	case event.File:
 		what = string(e.Change) + " " + what
 	case event.Apply:
 		what = text.Count(e.Files, "file") + " to " + what
-	case event.DNS, event.Connect, event.Syscall:
-		if detail = e.Rule; e.Reason != "" {
-			detail = e.Reason + "; " + e.Rule
-		}
-		if e.Denied() {
-			c, what = red, "deny "+what
-		} else if e.Verdict != nil {
-			what = "allow " + what
+	case event.Approval:
+		detail = strings.Join(slices.DeleteFunc([]string{e.Scope, "by " + e.Via}, func(s string) bool { return s == "" }), ", ")
+	case event.DNS, event.Connect, event.Syscall, event.Share:
+	}
+	if e.Verdict != nil {
+		detail = strings.Join(slices.DeleteFunc([]string{detail, e.Reason, e.Rule}, func(s string) bool { return s == "" }), "; ")
+		indent := len(what) - len(strings.TrimLeft(what, " "))
+		if what = what[:indent] + e.Verdict.String() + " " + what[indent:]; e.Denied() {
+			c = red
 		}
 	}
 	if detail != "" {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,21 +10,23 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/oxpen/oxpen/internal/attach"
+	"github.com/oxpen/oxpen/internal/console"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/session"
-	"github.com/oxpen/oxpen/internal/text"
-	"github.com/oxpen/oxpen/workspace"
 )
 
 func (a *app) runCommand() *cobra.Command {
 	var req session.Request
 	var resume string
+	var detach bool
 	cmd := &cobra.Command{
 		Use:   "run [flags] [--] COMMAND [ARG...]",
 		Short: "Run a command in a sandbox",
 		Long: `Run a command in a sandbox, on a copy-on-write view of this repository.
 
 Its changes stay in a session until you apply them. It reaches only the hosts that you allow.
+On a terminal, Ctrl-] then d detaches and leaves it running.
 The exit code is the command's own, or 125 if oxpen itself fails.`,
 		Example: `  oxpen run -- go test ./...
   oxpen run --name fix --allow api.example.com -- my-agent
@@ -45,16 +48,7 @@ The exit code is the command's own, or 125 if oxpen itself fails.`,
 					return err
 				}
 			}
-			// A reader that has left must not end oxpen in place of the command.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			supervisor := a.supervisor()
-			supervisor.Progress = a.messages.progress
-			outcome, err := supervisor.Run(cmd.Context(), req)
-			if outcome != nil {
-				a.exit = outcome.Exit
-				a.summarise(outcome)
-			}
-			return err
+			return a.run(cmd.Context(), req, detach)
 		},
 	}
 	flags := cmd.Flags()
@@ -65,9 +59,46 @@ The exit code is the command's own, or 125 if oxpen itself fails.`,
 	flags.BoolVar(&req.Remove, "rm", false, "discard the session when the command ends")
 	flags.StringArrayVar(&req.Allow, "allow", nil, "let the command reach `HOST[:PORT]`; repeatable")
 	flags.Var(once{&req.PolicyFile}, "policy", "add the policy in `FILE` to your own")
+	flags.BoolVarP(&detach, "detach", "d", false, "run in the background, and print the session's id")
+	flags.Var(&a.front.ask, "ask", "what a request that needs approval does: `prompt|wait|deny`\n(default: prompt on a terminal, wait when detached, else deny)")
 	flags.BoolVarP(&a.messages.quiet, "quiet", "q", false, "print only oxpen's failures")
 	_ = cmd.RegisterFlagCompletionFunc("resume", completeSessions) // fails only for an unknown flag
 	return cmd
+}
+
+// run supervises in this very process, unless the session must be able to outlive its terminal.
+func (a *app) run(ctx context.Context, req session.Request, detach bool) error {
+	launcher, note, err := attach.Launcher()
+	f := &a.front
+	switch f.app, f.ctx = a, ctx; {
+	case err != nil:
+	case launcher != nil:
+		f.host = attach.NewHost(launcher, detach)
+		a.messages.w, a.messages.screen = f.host, screenOfNote(note)
+	case detach || console.OnTerminal():
+		parting, err := attach.Launch(ctx, a.messages.note(), prompt)
+		a.parted(parting)
+		return err
+	default:
+		f.local, err = console.Open()
+	}
+	if err == nil {
+		f.ask, err = f.ask.resolve(f.host != nil || f.local.Interactive())
+	}
+	if err != nil {
+		return err
+	}
+	// A reader that has left must not end oxpen in place of the command.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	supervisor := a.supervisor()
+	supervisor.Progress, req.Hold = a.messages.progress, f.ask != askDeny
+	f.connect(supervisor)
+	outcome, err := supervisor.Run(ctx, req)
+	if outcome != nil {
+		a.exit = outcome.Exit
+		a.summarise(outcome)
+	}
+	return err
 }
 
 // once is a flag that refuses a second value, which would silently take the first one's place.
@@ -81,105 +112,4 @@ func (o once) Set(value string) error {
 	}
 	*o.value = value
 	return nil
-}
-
-// summarise says what was refused, what changed and what to type next.
-func (a *app) summarise(o *session.Outcome) {
-	const filesShown = 8
-	m, name, work := a.messages, o.Session.String(), o.Work
-	a.summariseRefusals(name, o.Refusals)
-	if !o.Removed {
-		a.noteSkipped(work.Skipped)
-	}
-	switch {
-	case o.Removed && work.AtRisk():
-		m.say(fmt.Sprintf("removed session %s, and discarded:", name), "")
-		m.list(describeLoss(work), listLimit)
-	case o.Removed:
-		m.say(fmt.Sprintf("removed session %s, which had no changes%s", name, ignoredNote(work.Ignored)), "")
-	case len(describeWork(work)) == 0:
-		m.say(fmt.Sprintf("session %s has no changes%s", name, ignoredNote(work.Ignored)), "")
-	default:
-		count := text.Count(len(work.Files), "file")
-		if len(work.Commits) > 0 {
-			count += " and made " + text.Count(len(work.Commits), "commit")
-		}
-		m.say(fmt.Sprintf("session %s changed %s%s", name, count, ignoredNote(work.Ignored)), "")
-		m.list(describeWork(work), filesShown)
-		if len(work.Files) > 0 {
-			m.suggest("next:", fmt.Sprintf("`oxpen diff %s` to review, `oxpen apply %[1]s` to keep, `oxpen rm %[1]s` to discard", name))
-		} else {
-			m.suggest("next:", fmt.Sprintf("apply brings only the working tree; for another branch's, `oxpen run --resume %s -- git switch BRANCH` first", name))
-		}
-	}
-}
-
-func (a *app) summariseRefusals(name string, refusals []session.Refusal) {
-	const inFull = 3
-	if len(refusals) > inFull {
-		var targets []string
-		for _, r := range refusals {
-			targets = append(targets, r.Target)
-		}
-		a.messages.say("refused or out of reach: "+text.List(targets, 20), fmt.Sprintf("`oxpen log %s --denied` gives the rules; --allow HOST lets a host through", name))
-		return
-	}
-	for _, r := range refusals {
-		if r.Denied() {
-			a.messages.say(fmt.Sprintf("refused %s%s: %s (%s)", r.Target, times(r.Count), r.Reason, r.Rule), r.Hint)
-		} else {
-			a.messages.say(r.Reason, r.Hint)
-		}
-	}
-}
-
-func times(n int) string {
-	if n == 1 {
-		return ""
-	}
-	return fmt.Sprintf(" %d times", n)
-}
-
-func ignoredNote(ignored []string) string {
-	if len(ignored) == 0 {
-		return ""
-	}
-	return ", apart from what git ignores (" + text.List(ignored, 3) + ")"
-}
-
-func describeWork(work session.Work) (lines []string) {
-	if work.Unknown != nil {
-		lines = append(lines, "work that cannot be listed: "+work.Unknown.Error())
-	}
-	for _, commit := range work.Commits {
-		lines = append(lines, "commit "+text.Shorten(commit, 100))
-	}
-	for _, f := range work.Files {
-		lines = append(lines, fmt.Sprintf("%c %s", f.Status(), f.Path))
-	}
-	return lines
-}
-
-// describeLoss lists what goes when a session is removed.
-func describeLoss(work session.Work) []string {
-	lines := describeWork(work)
-	for _, s := range work.Skipped {
-		if !s.Empty {
-			lines = append(lines, fmt.Sprintf("%s (%s)", s.Path, s.Reason))
-		}
-	}
-	return lines
-}
-
-// listLimit is how many items a message lists when each one matters.
-const listLimit = 50
-
-func (a *app) noteSkipped(skips []workspace.Skip) {
-	const shown = 5
-	for _, s := range skips[:min(len(skips), shown)] {
-		a.messages.say(fmt.Sprintf("skipped %s: %s", s.Path, s.Reason), "")
-	}
-	if len(skips) > shown {
-		a.messages.say(fmt.Sprintf("skipped %d more", len(skips)-shown), "")
-	}
 }

@@ -32,8 +32,7 @@ type Console struct {
 }
 
 // Open looks at the standard streams, and touches none of them until Start.
-// clipboard lets the command set the clipboard through the terminal.
-func Open(clipboard bool) (*Console, error) {
+func Open() (*Console, error) {
 	c := &Console{caught: make(chan os.Signal, 16), signals: make(chan syscall.Signal, 16), done: make(chan struct{}), terminated: make(chan struct{}, 1)}
 	var ttys []int
 	for fd, f := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {
@@ -54,9 +53,51 @@ func Open(clipboard bool) (*Console, error) {
 		}
 	}
 	if len(ttys) > 0 {
-		c.terminal = newTerminal(ttys, clipboard)
+		c.terminal = newTerminal(ttys)
 	}
 	return c, nil
+}
+
+// AllowClipboard says whether the command may set the clipboard through the terminal. It comes before Start.
+func (c *Console) AllowClipboard(allow bool) {
+	if c.terminal != nil {
+		c.terminal.clipboard = allow
+	}
+}
+
+// A Remote is a terminal that another process reads, so that it can outlive this one.
+type Remote struct {
+	Master  *os.File
+	Output  *os.File
+	Fresh   bool // its command has not started, so it takes this terminal's settings
+	Resized func(width, height int)
+}
+
+// OnTerminal reports whether all three streams are one, as a [Remote] needs.
+func OnTerminal() bool { return term.IsTerminal(0) && term.IsTerminal(1) && term.IsTerminal(2) }
+
+// View is Start for a Remote.
+func (c *Console) View(remote Remote) error {
+	c.terminal.remote = &remote
+	return c.Start(remote.Master)
+}
+
+// Interactive reports whether a person can be asked here.
+func (c *Console) Interactive() bool {
+	return c.terminal != nil && c.terminal.in >= 0 && c.terminal.out >= 0
+}
+
+// Chords yields those that are typed at a Remote. A terminal that closes counts as [Detach].
+func (c *Console) Chords() <-chan Chord { return c.terminal.chords }
+
+// Leave makes Close wait only for the output so far, as other processes may hold the streams open.
+func (c *Console) Leave() {
+	for _, r := range c.relays {
+		r.leave()
+	}
+	if c.terminal != nil {
+		c.terminal.leaving.Store(true)
+	}
 }
 
 // Stdio is for [sandbox.Spec].

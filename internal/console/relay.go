@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -75,6 +76,8 @@ func (r *relay) copy(to, from *os.File) error {
 		n, err := from.Read(buf)
 		if errors.Is(err, io.EOF) {
 			return nil
+		} else if errors.Is(err, os.ErrDeadlineExceeded) {
+			return copyRest(to, from)
 		} else if err != nil {
 			return err
 		}
@@ -83,6 +86,26 @@ func (r *relay) copy(to, from *os.File) error {
 			return err
 		}
 	}
+}
+
+func (r *relay) leave() {
+	if r.fd != 0 {
+		_ = r.ours.SetReadDeadline(time.Now()) // it may be closed already
+	}
+}
+
+// copyRest copies what a pipe holds now.
+func copyRest(to, pipe *os.File) error {
+	raw, err := pipe.SyscallConn()
+	if err != nil {
+		return err
+	}
+	buf, n := make([]byte, 1<<20), 0 // the most that a pipe can hold
+	if err := raw.Control(func(fd uintptr) { n, _ = unix.Read(int(fd), buf) }); err != nil || n <= 0 {
+		return err
+	}
+	_, err = to.Write(buf[:n])
+	return err
 }
 
 func (r *relay) close() error {

@@ -5,9 +5,12 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/internal/screen"
 )
 
 // A terminal joins the user's terminal, the outer, to the sandbox's, the inner.
@@ -22,10 +25,20 @@ type terminal struct {
 	keyboard bool
 	shared   bool
 
-	master *os.File
-	inner  int
-	filter filter
-	ended  chan struct{} // all output is written
+	clipboard bool
+	remote    *Remote // nil if the master is this process's to read
+	chords    chan Chord
+
+	master  *os.File
+	inner   int
+	leaving atomic.Bool // stop at the next pause in the output
+
+	showing  sync.Mutex // guards the screen, and writes to the outer; taken after mu
+	screen   *screen.Screen
+	finished bool
+	loan     atomic.Pointer[Loan]
+
+	ended chan struct{} // all output is written
 	// flushed is told when the output so far is written, before a suspend.
 	flushed chan struct{}
 
@@ -40,8 +53,8 @@ type terminal struct {
 // pollInterval is how soon a change is noticed that no signal announces, such as `fg` of a running job.
 const pollInterval = 100 * time.Millisecond
 
-func newTerminal(ttys []int, clipboard bool) *terminal {
-	t := &terminal{control: ttys[0], in: -1, out: -1, filter: filter{clipboard: clipboard}, flushed: make(chan struct{}, 1)}
+func newTerminal(ttys []int) *terminal {
+	t := &terminal{control: ttys[0], in: -1, out: -1, chords: make(chan Chord, 4), flushed: make(chan struct{}, 1)}
 	t.keyboard = ttys[0] == 0
 	t.shared = !t.keyboard || !slices.Contains(ttys, 1)
 	opened := func(fd, not int) bool {
@@ -63,6 +76,21 @@ func newTerminal(ttys []int, clipboard bool) *terminal {
 
 func (t *terminal) start(master *os.File) error {
 	t.master, t.inner = master, int(master.Fd())
+	if t.remote == nil || t.remote.Fresh {
+		if err := t.setUpInner(); err != nil {
+			return err
+		}
+	}
+	t.screen = screen.New(0, 0, t.clipboard, nil)
+	t.resize()
+	t.adjust()
+	t.ended = make(chan struct{})
+	go t.copyOutput()
+	go t.copyInput()
+	return nil
+}
+
+func (t *terminal) setUpInner() error {
 	mode, err := unix.IoctlGetTermios(t.inner, getTermios)
 	if err != nil {
 		return err
@@ -74,18 +102,11 @@ func (t *terminal) start(master *os.File) error {
 	if t.shared {
 		mode.Lflag |= unix.EXTPROC
 		mode.Oflag &^= unix.OPOST
+		// In packet mode the master hears of each change to the inner's settings.
+		err = unix.IoctlSetPointerInt(t.inner, unix.TIOCPKT, 1)
 	}
 	t.initial = *mode
-	// In packet mode the master hears of each change to the inner's settings.
-	if err := errors.Join(unix.IoctlSetTermios(t.inner, setTermios, mode), unix.IoctlSetPointerInt(t.inner, unix.TIOCPKT, 1)); err != nil {
-		return err
-	}
-	t.resize()
-	t.adjust()
-	t.ended = make(chan struct{})
-	go t.copyOutput()
-	go t.copyInput()
-	return nil
+	return errors.Join(err, unix.IoctlSetTermios(t.inner, setTermios, mode))
 }
 
 func cooked(mode *unix.Termios) bool {
@@ -99,8 +120,24 @@ func (t *terminal) foreground() bool {
 }
 
 func (t *terminal) resize() {
-	if size, err := unix.IoctlGetWinsize(t.control, unix.TIOCGWINSZ); err == nil {
-		_ = unix.IoctlSetWinsize(t.inner, unix.TIOCSWINSZ, size) // the old size stays
+	size, err := unix.IoctlGetWinsize(t.control, unix.TIOCGWINSZ)
+	if err != nil {
+		return
+	}
+	t.showing.Lock()
+	t.screen.Resize(int(size.Col), int(size.Row))
+	t.showing.Unlock()
+	if t.remote != nil {
+		t.remote.Resized(int(size.Col), int(size.Row))
+	}
+	_ = unix.IoctlSetWinsize(t.inner, unix.TIOCSWINSZ, size) // the old size stays
+}
+
+// offer sends unless the channel is full.
+func offer[T any](to chan<- T, value T) {
+	select {
+	case to <- value:
+	default:
 	}
 }
 
@@ -114,7 +151,7 @@ func (t *terminal) adjust() (mayRead bool) {
 	outer, errOuter := unix.IoctlGetTermios(t.control, getTermios)
 	inner, errInner := unix.IoctlGetTermios(t.inner, getTermios)
 	if errOuter != nil || errInner != nil {
-		return false
+		return errOuter != nil // after a hang-up, the read says so
 	}
 	if t.saved != nil && *outer != t.applied {
 		if t.shared {
@@ -127,7 +164,11 @@ func (t *terminal) adjust() (mayRead bool) {
 		base = *t.saved
 	}
 	want := raw(base)
-	if t.shared {
+	if t.shared && t.loan.Load() != nil {
+		want = base
+		want.Lflag &^= unix.ICANON | unix.ECHO
+		want.Cc[unix.VMIN], want.Cc[unix.VTIME] = 1, 0
+	} else if t.shared {
 		if mirror(t.initial, inner) == t.initial {
 			t.restore()
 			return t.keyboard && cooked(&base)
@@ -181,6 +222,11 @@ func (t *terminal) suspend() {
 	t.mu.Lock()
 	t.flush = true
 	t.mu.Unlock()
+	t.takeBack()
+	select {
+	case <-t.flushed: // from an earlier time
+	default:
+	}
 	select {
 	case <-t.flushed:
 	case <-t.ended:
@@ -191,6 +237,7 @@ func (t *terminal) suspend() {
 	wholeJob := !t.shared && t.saved != nil
 	t.restore()
 	stop(wholeJob)
+	t.flush = false
 	t.mu.Unlock()
 	t.resize()
 	t.adjust()
@@ -205,4 +252,5 @@ func (t *terminal) close() {
 	defer t.mu.Unlock()
 	t.closed = true
 	t.restore()
+	t.screen.Close()
 }

@@ -67,6 +67,22 @@ func Lock(name string, how int) (*os.File, error) {
 	return f, nil
 }
 
+// Replace puts data at name in one step, once it is on the disk.
+func Replace(name string, data []byte, mode fs.FileMode) error {
+	f, err := os.CreateTemp(path.Dir(name), "."+path.Base(name)+"-")
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err = errors.Join(err, f.Chmod(mode), Sync(f, nil)); err == nil {
+		err = os.Rename(f.Name(), name)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(f.Name()))
+	}
+	return nil
+}
+
 // Sync waits until a file or folder is on the disk. It takes the results of an open, and closes the file.
 func Sync(f *os.File, err error) error {
 	if err != nil {

@@ -25,21 +25,29 @@ type Recorder interface {
 	Record(...event.Event) error
 }
 
+// An Authority has the policy, and the way to a person.
+type Authority interface {
+	// Policy may return another from one call to the next.
+	Policy() *policy.Policy
+	// AskHost turns a verdict of Ask into Allow or Deny. The connection is held meanwhile.
+	AskHost(ctx context.Context, conn net.Conn, host policy.Host, port uint16) policy.Decision
+}
+
 // maxConnections may be open at once. Each takes up to six of the supervisor's descriptors.
 const maxConnections = 2048
 
 // A Gateway serves one sandbox.
 type Gateway struct {
-	policy   *policy.Policy
-	recorder Recorder
-	network  network
-	names    names
-	slots    *semaphore.Weighted
+	authority Authority
+	recorder  Recorder
+	network   network
+	names     names
+	slots     *semaphore.Weighted
 }
 
 // New returns a gateway that uses this machine's network.
-func New(p *policy.Policy, r Recorder) *Gateway {
-	return &Gateway{policy: p, recorder: r, network: hostNetwork{}, slots: semaphore.NewWeighted(maxConnections)}
+func New(a Authority, r Recorder) *Gateway {
+	return &Gateway{authority: a, recorder: r, network: hostNetwork{}, slots: semaphore.NewWeighted(maxConnections)}
 }
 
 // Serve handles a sandbox's traffic until ctx ends. It then closes its
@@ -85,7 +93,7 @@ func (g *Gateway) handle(ctx context.Context, conn net.Conn) {
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	host, port := g.destination(conn)
 	client := newClient(conn, port)
-	server, failure := g.connect(ctx, host, port)
+	server, failure := g.connect(ctx, conn, host, port)
 	if failure != nil {
 		client.refuse(client.sniff(client.patience()), failure)
 		return
@@ -95,8 +103,23 @@ func (g *Gateway) handle(ctx context.Context, conn net.Conn) {
 	relay(client, server, func(claimed string) *refusal { return g.checkClaim(host, port, claimed) })
 }
 
-func (g *Gateway) connect(ctx context.Context, host policy.Host, port uint16) (net.Conn, *refusal) {
-	decision := g.policy.Decide(host, port)
+func (g *Gateway) decide(ctx context.Context, conn net.Conn, host policy.Host, port uint16) policy.Decision {
+	p := g.authority.Policy()
+	d := p.Decide(host, port)
+	if d.Verdict != policy.Ask {
+		return d
+	}
+	// Nobody should be asked about what a yes would not open.
+	if addr, ok := host.Addr(); ok {
+		if refused := p.DecideAddress(host, netip.AddrPortFrom(addr, port), g.network.addresses()); refused.Verdict != policy.Allow {
+			return refused
+		}
+	}
+	return g.authority.AskHost(ctx, conn, host, port)
+}
+
+func (g *Gateway) connect(ctx context.Context, conn net.Conn, host policy.Host, port uint16) (net.Conn, *refusal) {
+	decision := g.decide(ctx, conn, host, port)
 	if decision.Verdict != policy.Allow {
 		return nil, g.deny(host, port, decision)
 	}
@@ -112,7 +135,7 @@ func (g *Gateway) connect(ctx context.Context, host policy.Host, port uint16) (n
 	own := g.network.addresses()
 	for _, addr := range addrs {
 		target := netip.AddrPortFrom(addr.Unmap(), port)
-		if d := g.policy.DecideAddress(host, target, own); d.Verdict == policy.Allow {
+		if d := g.authority.Policy().DecideAddress(host, target, own); d.Verdict == policy.Allow {
 			targets = append(targets, target)
 		} else {
 			decision = d
@@ -135,7 +158,7 @@ func (g *Gateway) resolve(ctx context.Context, host policy.Host) ([]netip.Addr, 
 	if addr, ok := host.Addr(); ok {
 		return []netip.Addr{addr}, nil
 	}
-	if addr, ok := g.policy.Pinned(host); ok {
+	if addr, ok := g.authority.Policy().Pinned(host); ok {
 		return []netip.Addr{addr}, nil
 	}
 	return g.network.lookUp(ctx, host.String())
@@ -153,7 +176,7 @@ func (g *Gateway) checkClaim(host policy.Host, port uint16, claimed string) *ref
 		return nil
 	}
 	// A client that resolves names by itself connects to a bare address.
-	if _, bare := host.Addr(); err == nil && bare && g.policy.Decide(named, port).Verdict == policy.Allow {
+	if _, bare := host.Addr(); err == nil && bare && g.authority.Policy().Decide(named, port).Verdict == policy.Allow {
 		return nil
 	}
 	return g.deny(host, port, policy.Decision{

@@ -11,12 +11,10 @@ import (
 	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
-
-	"github.com/oxpen/oxpen/policy"
 )
 
 const rules = `[network]
-allow = ["ok.test", "rebound.test", "cloud.test", "mixed.test", "lost.test"]
+allow = ["ok.test", "cloud.test", "mixed.test", "lost.test"]
 private = ["cloud.test"]`
 
 func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
@@ -27,12 +25,13 @@ func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
 	}{
 		{"ok.test", "", []string{"look up ok.test", "record allow ok.test:80", "dial 203.0.113.1:80"}},
 		{"mixed.test", "", []string{"look up mixed.test", "record allow mixed.test:80", "dial 203.0.113.2:80"}},
-		{"other.test", "403 Forbidden", []string{"record deny other.test:80"}},
-		{"rebound.test", "a loopback address", []string{"look up rebound.test", "record deny rebound.test:80"}},
+		{"other.test", "403 Forbidden", []string{"ask other.test", "record deny other.test:80"}},
+		{"rebound.test", "a loopback address", []string{"ask rebound.test", "look up rebound.test", "record deny rebound.test:80"}},
 		{"cloud.test", "no rule can allow", []string{"look up cloud.test", "record deny cloud.test:80"}},
 		{"lost.test", "502 Bad Gateway", []string{"look up lost.test", "record allow lost.test:80"}},
 		{"169.254.169.254", "no rule can allow", []string{"record deny 169.254.169.254:80"}},
-		{"203.0.113.1", "403 Forbidden", []string{"record deny 203.0.113.1:80"}},
+		{"203.0.113.1", "403 Forbidden", []string{"ask 203.0.113.1", "record deny 203.0.113.1:80"}},
+		{"10.0.0.1", "a private address", []string{"record deny 10.0.0.1:80"}},
 	} {
 		w := newWorld(t)
 		reply := w.exchange(c.host, 80, request)
@@ -138,7 +137,7 @@ func FuzzDNS(f *testing.F) {
 	f.Add([]byte("\x00\x01\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x01a\x04test\x00\x00\x01\x00\x01"))
 	f.Fuzz(func(t *testing.T, packet []byte) {
 		w := &world{}
-		g := New(policy.Merge(), w)
+		g := New(w, w)
 		g.network = w
 		if reply, err := g.answer(packet); len(w.steps) > 0 || err == nil && string(reply[:2]) != string(packet[:2]) {
 			t.Errorf("did %q and replied %q", w.steps, reply)

@@ -23,6 +23,7 @@ type world struct {
 	t         *testing.T
 	gateway   *Gateway
 	recordErr error
+	policy    *policy.Policy
 
 	steps    []string
 	lookUps  []string // the DNS events
@@ -36,10 +37,19 @@ func newWorld(t *testing.T) *world {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &world{t: t}
-	w.gateway = New(policy.Merge(layer), w)
+	w := &world{t: t, policy: policy.Merge(layer)}
+	w.gateway = New(w, w)
 	w.gateway.network = w
 	return w
+}
+
+func (w *world) Policy() *policy.Policy { return w.policy }
+
+func (w *world) AskHost(_ context.Context, _ net.Conn, host policy.Host, _ uint16) policy.Decision {
+	if w.steps = append(w.steps, "ask "+host.String()); host.String() == "rebound.test" {
+		return policy.Decision{Verdict: policy.Allow}
+	}
+	return policy.Decision{}
 }
 
 func (w *world) Record(events ...event.Event) error {

@@ -49,13 +49,13 @@ func (s *Supervisor) Diagnose(ctx context.Context) (checks []Check) {
 			add("overlay", Warning, "sessions are copy-on-write", s.probeOverlay(ctx))
 		}
 	}
-	layers, err := s.userLayers()
+	user, err := s.Places.userLayer()
 	detail := s.Places.UserPolicy()
-	if len(layers) == 0 {
+	if user == nil {
 		detail = "the defaults; there is no " + detail
 	}
 	if err == nil {
-		_, err = s.chooseView(s.Places.State, policy.Merge(layers...), "")
+		_, err = s.chooseView(s.Places.State, layers{user: user}.merge(), "")
 	}
 	add("policy", Failed, detail, err)
 	git, err := exec.LookPath("git")

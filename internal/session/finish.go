@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -90,10 +91,16 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 	return out, errors.Join(errs...)
 }
 
-// recordEnd also returns the first failure to record during the run.
+// recordEnd closes the journal. It also returns the first failure to record during the run.
 func (r *run) recordEnd(exit int, files []workspace.Change) error {
-	if r.recorder == nil {
+	if r.journal == nil {
 		return nil
+	}
+	journal, err := r.journal()
+	if err != nil {
+		return nil //nolint:nilerr // the run has failed with it, or with something earlier
+	} else if r.recorder == nil {
+		return journal.Close()
 	}
 	var events []event.Event
 	for _, f := range files {
@@ -101,6 +108,6 @@ func (r *run) recordEnd(exit int, files []workspace.Change) error {
 	}
 	info := r.session.Info()
 	end := event.Event{Kind: event.End, Target: info.Command, Exit: &exit, Duration: time.Since(info.Started).Round(time.Millisecond).Seconds()}
-	_ = r.recorder.Record(append(events, end)...) // failure keeps it
-	return r.recorder.failure()
+	_ = r.recorder.note(append(events, end)...) // failure keeps it
+	return cmp.Or(journal.Close(), r.recorder.failure())
 }

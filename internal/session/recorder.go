@@ -5,7 +5,6 @@ import (
 	"path"
 	"slices"
 	"sync"
-	"time"
 	"unicode/utf8"
 
 	"github.com/oxpen/oxpen/event"
@@ -28,17 +27,24 @@ type Refusal struct {
 
 // A recorder writes the events of one run.
 type recorder struct {
-	history History
+	journal Journal
 	session string
-	writing sync.RWMutex
 
 	mu       sync.Mutex
 	refusals []Refusal
 	err      error
 }
 
-// Record implements gateway.Recorder.
+// Record implements gateway.Recorder. Other commands can read the events when it returns.
 func (r *recorder) Record(events ...event.Event) error {
+	if err := r.note(events...); err != nil {
+		return err
+	}
+	return r.journal.Flush()
+}
+
+// note is Record for the events that come by the thousand.
+func (r *recorder) note(events ...event.Event) error {
 	for i := range events {
 		e := &events[i]
 		e.Session = r.session
@@ -49,17 +55,14 @@ func (r *recorder) Record(events ...event.Event) error {
 			}
 		}
 	}
-	r.writing.RLock()
-	err := r.history.Append(events...)
-	r.writing.RUnlock()
-
+	err := r.journal.Note(events...)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.err == nil {
 		r.err = err
 	}
 	for _, e := range events {
-		if e.Denied() || e.Kind == event.Connect && e.Reason != "" {
+		if e.Denied() && e.Kind != event.Approval || e.Kind == event.Connect && e.Reason != "" {
 			r.remember(e)
 		}
 	}
@@ -67,7 +70,6 @@ func (r *recorder) Record(events ...event.Event) error {
 }
 
 func (r *recorder) remember(e event.Event) {
-	e.Time = time.Now().UTC()
 	latest := Refusal{e, 1}
 	i := slices.IndexFunc(r.refusals, func(old Refusal) bool { return old.Target == e.Target && old.Reason == e.Reason })
 	if i >= 0 {
@@ -91,19 +93,8 @@ func (r *recorder) failure() error {
 	return r.err
 }
 
-// paused calls suspend between two writes. A process that stopped in the middle of one would lock out all other sessions.
-func (r *recorder) paused(suspend func()) {
-	r.writing.Lock()
-	defer r.writing.Unlock()
-	suspend()
-}
-
 func commandLine(args []string) string {
 	return text.Shorten(text.Command(redact.Args(args)), maxCommandLine)
-}
-
-func (r *recorder) exec(p sandbox.Process) error {
-	return r.Record(event.Event{Kind: event.Exec, Target: commandLine(p.Args), Program: p.Path, Cwd: p.Dir, PID: p.PID, Parent: p.Parent})
 }
 
 func (r *recorder) refusedCall(p sandbox.Process, call string) {

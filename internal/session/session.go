@@ -8,17 +8,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/oxpen/oxpen/approvals"
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/control"
 	"github.com/oxpen/oxpen/internal/disk"
-	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/hostview"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/policy"
@@ -31,9 +31,29 @@ const ExitFailed = 125
 
 // A History stores events.
 type History interface {
-	// Begin comes before the events of each run.
-	Begin(workspace.Info) error
-	Append(...event.Event) error
+	// Begin returns the journal for one run.
+	Begin(workspace.Info) (Journal, error)
+}
+
+// A Journal takes the events of one run.
+type Journal interface {
+	// Note records events so that they survive a kill. Others can read them soon, or after Flush.
+	Note(...event.Event) error
+	Flush() error
+	// Paused calls f when this process can be suspended without locking others out.
+	Paused(f func())
+	Close() error
+}
+
+// A Console is the user's end of the command's streams and signals.
+type Console interface {
+	Stdio() [3]sandbox.Stream
+	Signals() <-chan syscall.Signal
+	// Start takes over the sandbox's terminal, if it has one. The session's socket listens by then.
+	Start(master *os.File) error
+	// Suspend is called when the command stops, which goes on when it returns.
+	Suspend()
+	Close() error
 }
 
 // A Supervisor runs commands in sessions.
@@ -43,6 +63,13 @@ type Supervisor struct {
 	BackendName string
 	// OpenHistory is called while the sandbox is being made.
 	OpenHistory func() (History, error)
+	OpenConsole func(s *workspace.Session, clipboard bool) (Console, error)
+	// Attach serves a viewer. It is nil if the console is this process's own.
+	Attach func(*control.Conn, control.Message)
+	// Started, if set, is called once the command runs.
+	Started func()
+	// Asked is told of each new question.
+	Asked func(approvals.Question)
 	// Notice tells the user something before the command starts. remedy may be empty.
 	Notice func(message, remedy string)
 	// Progress is told, from many goroutines, how far a copy has come.
@@ -57,6 +84,7 @@ type Request struct {
 	PolicyFile string
 	Allow      []string
 	Remove     bool // discard the session afterwards
+	Hold       bool // a request that needs approval waits for it, and is not refused at once
 }
 
 // An Outcome is how a run ended.
@@ -79,14 +107,17 @@ type run struct {
 	session   *workspace.Session
 	view      *workspace.View
 	box       sandbox.Sandbox
-	history   func() (History, error)
-	recorder  *recorder // nil until the run has begun
-	launched  bool      // the command itself got to run
+	layers    layers
+	signals   chan syscall.Signal
+	journal   func() (Journal, error)
+	recorder  *recorder  // nil until the run has begun
+	authority *authority // likewise
+	launched  bool       // the command itself got to run
 }
 
 // Run carries out req. It returns an Outcome if the command ran, even with an error.
 func (s *Supervisor) Run(ctx context.Context, req Request) (*Outcome, error) {
-	r := &run{Supervisor: s, Request: req, root: s.Places.Root, dir: s.Places.Dir}
+	r := &run{Supervisor: s, Request: req, root: s.Places.Root, dir: s.Places.Dir, signals: make(chan syscall.Signal, 16)}
 	if req.Resume != nil {
 		if r.root = req.Resume.Info().Root; !disk.Within(r.dir, r.root) {
 			r.dir = r.root
@@ -138,18 +169,18 @@ func (r *run) prepare() error {
 		return err
 	}
 	info := r.session.Info()
-	r.history = inBackground(func() (History, error) {
+	r.journal = inBackground(func() (Journal, error) {
 		history, err := open()
-		if err == nil {
-			err = history.Begin(info)
+		if err != nil {
+			return nil, err
 		}
-		return history, err
+		return history.Begin(info)
 	})
 	return nil
 }
 
 // inBackground starts f, and returns a function that waits for its results.
-func inBackground(f func() (History, error)) func() (History, error) {
+func inBackground[T any](f func() (T, error)) func() (T, error) {
 	wait := sync.OnceValues(f)
 	go wait() //nolint:errcheck // the results are kept
 	return wait
@@ -187,50 +218,6 @@ func values(entries []policy.Entry) (list []string) {
 		list = append(list, e.Value)
 	}
 	return list
-}
-
-// userLayers loads the user's policy, if there is one. A link to nothing is an error: it was meant to be one.
-func (s *Supervisor) userLayers() ([]*policy.Layer, error) {
-	if _, err := os.Lstat(s.Places.UserPolicy()); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	layer, err := policy.Load(s.Places.UserPolicy())
-	return []*policy.Layer{layer}, err
-}
-
-func (r *run) loadPolicy() error {
-	layers, err := r.userLayers()
-	if err != nil {
-		return err
-	}
-	// A resumed session must not come back with fewer restrictions because a flag was forgotten.
-	remembered := r.PolicyFile == "" && r.Resume != nil
-	if remembered {
-		r.PolicyFile = r.Resume.Info().PolicyFile
-	}
-	if r.PolicyFile != "" {
-		layer, err := policy.Load(r.PolicyFile)
-		if err != nil && remembered && errors.Is(err, fs.ErrNotExist) {
-			return hint.With(fmt.Errorf("session %s ran under %s, which is gone", r.Resume, r.PolicyFile), "name a policy with --policy")
-		} else if err != nil {
-			return err
-		}
-		if layers = append(layers, layer); !filepath.IsAbs(r.PolicyFile) {
-			r.PolicyFile = filepath.Join(r.Places.Dir, r.PolicyFile)
-		}
-		// An apply may have brought the agent's own edit of it.
-		r.fileHash = policy.Merge(layer).Hash()
-		inWorkspace := disk.Within(r.PolicyFile, r.root) || disk.Within(resolved(r.PolicyFile), r.root)
-		if remembered && inWorkspace && r.fileHash != r.Resume.Info().PolicyHash {
-			return hint.With(fmt.Errorf("%s has changed since session %s ran under it", r.PolicyFile, r.Resume), "read it, then name it again with --policy")
-		}
-	}
-	flags, err := policy.AllowFlags(r.Allow)
-	if err != nil {
-		return err
-	}
-	r.policy = policy.Merge(append(layers, flags)...)
-	return nil
 }
 
 // announce says what the user could not guess about the run that is about to start.

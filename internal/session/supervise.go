@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"sync"
 
+	"github.com/oxpen/oxpen/approvals"
 	"github.com/oxpen/oxpen/event"
-	"github.com/oxpen/oxpen/internal/console"
+	"github.com/oxpen/oxpen/internal/control"
 	"github.com/oxpen/oxpen/internal/gateway"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/sandbox"
@@ -17,8 +19,7 @@ import (
 
 // supervise runs the command, and returns when nothing of it is left.
 func (r *run) supervise(ctx context.Context) (exit int, err error) {
-	defer r.history() //nolint:errcheck // nothing may use the history once the run has returned
-	streams, err := console.Open(r.policy.Clipboard.On)
+	streams, err := r.OpenConsole(r.session, r.policy.Clipboard.On)
 	if err != nil {
 		return 0, err
 	}
@@ -33,21 +34,28 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 		err = errors.Join(err, streams.Close())
 	}()
 	spec := sandbox.Spec{
-		Command: r.Command, Dir: r.dir, Home: r.Places.Home, Nested: r.policy.Nested.On,
-		Env:   slices.Concat(r.host.Env, []string{"PWD=" + r.dir, "OXPEN_SESSION=" + r.session.Info().ID}),
-		Stdio: streams.Stdio(), Signals: streams.Signals(),
+		Command: r.Command, Dir: r.dir, Home: r.Places.Home, Nested: r.policy.Nested.On, Env: r.environment(r.dir),
+		Stdio: streams.Stdio(), Signals: r.signals,
 		Ready: func(e sandbox.Endpoints) error {
-			if err := r.begin(); err != nil {
+			users, err := r.begin(e.Inside)
+			if err != nil {
 				return errors.Join(err, e.Connections.Close(), e.DNS.Close(), e.Control.Close())
 			}
-			serving.Go(func() { gateway.New(r.policy, r.recorder).Serve(ctx, e.Connections, e.DNS) })
-			serving.Go(func() { r.serveWhy(ctx, e.Control) })
+			serving.Go(func() { gateway.New(r.authority, r.recorder).Serve(ctx, e.Connections, e.DNS) })
+			serving.Go(func() { acceptAll(ctx, e.Control, 64, func(conn net.Conn) { r.serveInside(ctx, conn) }) })
+			serving.Go(func() { acceptAll(ctx, users, 256, func(conn net.Conn) { r.serveUser(ctx, conn) }) })
+			serving.Go(func() { r.relay(ctx, streams) })
 			r.announce(e.Skipped)
 			return streams.Start(e.Terminal)
 		},
-		Exec:    func(p sandbox.Process) error { return r.recorder.exec(p) },
+		Started: r.Started,
+		Exec:    func(p sandbox.Process) error { return r.authority.exec(p) },
 		Refused: func(p sandbox.Process, call string) { r.recorder.refusedCall(p, call) },
-		Stopped: func() { r.recorder.paused(streams.Suspend) },
+		Stopped: streams.Suspend,
+	}
+	if r.Attach == nil {
+		// It is this very process that stops.
+		spec.Stopped = func() { r.recorder.journal.Paused(streams.Suspend) }
 	}
 	exit, err = r.start(ctx, spec)
 	if failed, ok := errors.AsType[*sandbox.MountError](err); ok && failed.Path == r.root && !r.view.Plain {
@@ -61,36 +69,74 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 		exit, err = r.start(ctx, spec)
 	}
 	failed, neverRan := errors.AsType[*sandbox.CommandError](err)
-	if r.launched = r.recorder != nil && !neverRan; neverRan {
-		return failed.ExitCode, hint.With(err, commandRemedy(failed))
+	if r.launched = r.recorder != nil && !neverRan; neverRan && len(r.recorder.latest()) == 0 {
+		err = hint.With(err, commandRemedy(failed))
+	}
+	if neverRan {
+		exit = failed.ExitCode
 	}
 	return exit, err
 }
 
+func (r *run) environment(dir string) []string {
+	return slices.Concat(r.host.Env, []string{"PWD=" + dir, "OXPEN_SESSION=" + r.session.Info().ID})
+}
+
+// relay passes on the console's signals, and tells of each new question.
+func (r *run) relay(ctx context.Context, streams Console) {
+	var known []approvals.Question
+	for {
+		questions, changed := r.authority.queue.Pending()
+		for _, q := range questions {
+			if !slices.ContainsFunc(known, func(old approvals.Question) bool { return old.ID == q.ID }) {
+				r.Asked(q)
+			}
+		}
+		select {
+		case sig := <-streams.Signals():
+			r.signal(ctx, sig)
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+		known = questions
+	}
+}
+
 func (r *run) start(ctx context.Context, spec sandbox.Spec) (int, error) {
 	mounts, err := r.host.Prepare(r.session.Dir(), r.view.Scratch, r.view.HomeFiles)
-	if err != nil {
+	shared, sharedErr := sharedMount(r.session.Dir())
+	if err = errors.Join(err, sharedErr); err != nil {
 		return 0, fmt.Errorf("making the session's home and caches: %w", err)
 	}
-	spec.Mounts = slices.Concat(mounts, r.view.Mounts)
+	spec.Mounts = slices.Concat(mounts, r.view.Mounts, []sandbox.Mount{shared})
 	return r.box.Run(ctx, spec)
 }
 
-func (r *run) begin() error {
-	history, err := r.history()
+// begin records the start, and returns the socket for the user's other commands.
+func (r *run) begin(inside sandbox.Inside) (net.Listener, error) {
+	journal, err := r.journal()
 	if err != nil {
-		return err
+		return nil, err
+	}
+	grants, err := Grants(r.session)
+	if err != nil {
+		return nil, err
 	}
 	info := r.session.Info()
-	rec := &recorder{history: history, session: info.ID}
-	err = rec.Record(event.Event{
+	rec := &recorder{journal: journal, session: info.ID}
+	err = rec.note(event.Event{
 		Kind: event.Start, Target: info.Command, Cwd: r.dir,
 		Backend: r.BackendName, PolicyHash: r.policy.Hash(), BaseCommit: info.BaseCommit,
 	})
-	if err == nil {
-		r.recorder = rec
+	if err != nil {
+		return nil, err
 	}
-	return err
+	a := &authority{recorder: rec, places: r.Places, root: r.root, dir: r.session.Dir(), holds: r.Hold, inside: inside, layers: r.layers}
+	a.queue = approvals.New(info.ID, r.policy.Timeout, grants, a)
+	a.policy.Store(r.policy)
+	r.recorder, r.authority = rec, a
+	return control.Listen(r.session.Dir())
 }
 
 func commandRemedy(failed *sandbox.CommandError) string {

@@ -29,6 +29,14 @@ func Safe(s string) string {
 	return b.String()
 }
 
+// OrSpace is for strings.Map, where text must keep its width and need not be exact.
+func OrSpace(r rune) rune {
+	if unsafeRune(r) {
+		return ' '
+	}
+	return r
+}
+
 func unsafeRune(r rune) bool { return r == utf8.RuneError || !unicode.IsGraphic(r) }
 
 // Command joins arguments as they would be typed at a shell.
@@ -58,6 +66,15 @@ func Shorten(s string, limit int) string {
 		}
 	}
 	return ""
+}
+
+// Abridge is Shorten for a command line. It takes out the middle, because agents wrap a command in pages of set-up and put it last.
+func Abridge(s string, limit int) string {
+	if len(s) <= limit || utf8.RuneCountInString(s) <= limit {
+		return s
+	}
+	runes, head := []rune(s), limit/4
+	return string(runes[:head]) + "…" + string(runes[len(runes)-max(limit-head-1, 0):])
 }
 
 // Count gives "1 file" or "2 files".

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,18 +17,22 @@ import (
 	"github.com/oxpen/oxpen/sandbox"
 )
 
-// A command is the one process that init starts.
+// A command is a process that init starts.
 type command struct {
+	task             uint64
 	setup            wire.Setup
 	stdio            []uintptr
 	owned            []int // descriptors that only the command should keep
 	master, terminal int   // of the pseudo-terminal, or -1
-	pid              int
-	suspending       atomic.Bool // the supervisor passed on a SIGTSTP
+
+	// The family's lock guards these.
+	pid        int
+	suspending bool           // the supervisor passed on a SIGTSTP
+	missed     syscall.Signal // came before it had a pid
 }
 
-func newCommand(setup wire.Setup, pipes []int) (*command, error) {
-	c := &command{setup: setup, master: -1, terminal: -1, owned: pipes}
+func newCommand(task uint64, setup wire.Setup, pipes []int) (*command, error) {
+	c := &command{task: task, setup: setup, master: -1, terminal: -1, owned: pipes}
 	if slices.Contains(setup.Stdio[:], wire.Terminal) {
 		if err := c.openTerminal(); err != nil {
 			return nil, fmt.Errorf("making a pseudo-terminal: %w", err)
@@ -69,6 +72,11 @@ func (c *command) openTerminal() (err error) {
 	if c.terminal, err = unix.Open(fmt.Sprintf("/dev/pts/%d", n), unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err != nil {
 		return err
 	}
+	if c.task != 0 {
+		// Init can lead only one, so this command leads its own.
+		c.owned = append(c.owned, c.terminal)
+		return nil
+	}
 	return unix.IoctlSetInt(c.terminal, unix.TIOCSCTTY, 0)
 }
 
@@ -79,35 +87,41 @@ func (c *command) closeTerminal() {
 	}
 }
 
-func (c *command) start() error {
+func (c *command) release() {
+	for _, fd := range c.owned {
+		unix.Close(fd)
+	}
+}
+
+func (c *command) start() (pid int, err error) {
+	defer c.release()
 	if err := os.Chdir(c.setup.Dir); err != nil {
-		return fmt.Errorf("the session has no folder to start in: %w", err)
+		return 0, fmt.Errorf("the session has no folder to start in: %w", err)
 	}
 	args := c.setup.Command
 	path, err := c.lookUp(args[0])
 	if err == nil {
 		attr := &syscall.ProcAttr{Env: c.setup.Env, Files: c.stdio, Sys: &syscall.SysProcAttr{Setpgid: true}}
-		if c.terminal >= 0 {
+		if c.task != 0 {
+			attr.Sys = &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal >= 0, Ctty: slices.Index(c.setup.Stdio[:], wire.Terminal)}
+		} else if c.terminal >= 0 {
 			attr.Sys.Foreground, attr.Sys.Ctty = true, c.terminal
 		}
-		c.pid, err = syscall.ForkExec(path, args, attr)
+		pid, err = syscall.ForkExec(path, args, attr)
 		if errors.Is(err, unix.ENOEXEC) {
 			// A shell takes such a file for a script.
-			c.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, args[1:]...), attr)
+			pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, args[1:]...), attr)
 		}
-	}
-	for _, fd := range c.owned {
-		unix.Close(fd)
 	}
 	switch {
 	case err == nil:
-		return nil
+		return pid, nil
 	case errors.Is(err, exec.ErrNotFound):
-		return &sandbox.CommandError{Name: args[0], Cause: "command not found", ExitCode: 127}
+		return 0, &sandbox.CommandError{Name: args[0], Cause: "command not found", ExitCode: 127}
 	case errors.Is(err, fs.ErrNotExist):
-		return &sandbox.CommandError{Name: args[0], Cause: err.Error(), ExitCode: 127}
+		return 0, &sandbox.CommandError{Name: args[0], Cause: err.Error(), ExitCode: 127}
 	}
-	return &sandbox.CommandError{Name: args[0], Cause: err.Error(), ExitCode: 126}
+	return 0, &sandbox.CommandError{Name: args[0], Cause: err.Error(), ExitCode: 126}
 }
 
 // lookUp searches the command's PATH as a shell does, relative entries included.
@@ -139,36 +153,7 @@ func (c *command) signal(sig syscall.Signal) {
 		}
 	}
 	if sig == unix.SIGTSTP {
-		c.suspending.Store(true)
+		c.suspending = true
 	}
 	_ = unix.Kill(target, sig) // it may just have ended
 }
-
-// wait reaps until the command has ended and nothing else is left.
-func (c *command) wait(stopped func()) (exitCode int, err error) {
-	for ended := false; ; {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
-		switch {
-		case errors.Is(err, unix.EINTR):
-		case errors.Is(err, unix.ECHILD) && ended:
-			return exitCode, nil
-		case err != nil:
-			return 0, fmt.Errorf("waiting for the command: %w", err)
-		case pid != c.pid:
-		case status.Stopped():
-			if c.suspending.Swap(false) || c.terminal >= 0 {
-				stopped()
-			}
-		default:
-			if exitCode = status.ExitStatus(); status.Signaled() {
-				exitCode = 128 + int(status.Signal())
-			}
-			ended = true
-			killAll()
-		}
-	}
-}
-
-// killAll ends every process of this pid namespace but init. No fork can outrun it.
-func killAll() { _ = unix.Kill(-1, unix.SIGKILL) }

@@ -10,13 +10,11 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/oxpen/oxpen/landlock/internal/netns"
-	"github.com/oxpen/oxpen/landlock/internal/redirect"
 	"github.com/oxpen/oxpen/landlock/internal/rootfs"
 	"github.com/oxpen/oxpen/landlock/internal/seccomp"
 	"github.com/oxpen/oxpen/landlock/internal/wire"
@@ -64,7 +62,7 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if err := cmp.Or(root.Enter(m.Setup), network.Wait()); err != nil {
 		return 0, err
 	}
-	cmd, err := newCommand(m.Setup, pipes)
+	cmd, err := newCommand(0, m.Setup, pipes)
 	if err != nil {
 		return 0, err
 	}
@@ -89,11 +87,8 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if m, _, err := conn.Receive(); err != nil || m.Type != wire.Start {
 		return 0, errors.Join(errors.New("the supervisor called the run off"), err)
 	}
-	if err := cmd.start(); err != nil {
-		return 0, err
-	}
-	go serve(conn, cmd)
-	return cmd.wait(func() { _ = conn.Send(wire.Message{Type: wire.Stopped}) })
+	f := family{conn: conn, first: cmd, starts: make(chan *command, maxStarts), commands: map[uint64]*command{0: cmd}}
+	return f.run()
 }
 
 // deafen keeps `kill 1` from ending the session, as Go's default handlers would.
@@ -106,31 +101,6 @@ func deafen() {
 	} {
 		if !signal.Ignored(sig) {
 			signal.Notify(discard, sig)
-		}
-	}
-}
-
-// renaming is held while a directory is rebuilt. Init takes it before it ends,
-// so that it never leaves one half moved.
-var renaming sync.Mutex
-
-// serve does the supervisor's bidding, and ends the sandbox when the supervisor is gone.
-func serve(conn *wire.Conn, cmd *command) {
-	for {
-		m, _, err := conn.Receive()
-		switch {
-		case err != nil:
-			killAll()
-			return
-		case m.Type == wire.Signal:
-			cmd.signal(m.Signal)
-		case m.Type == wire.Rename:
-			go func(call wire.RenameCall) {
-				renaming.Lock()
-				defer renaming.Unlock()
-				call.Done = redirect.Rename(call.From, call.To, call.Flags)
-				_ = conn.Send(wire.Message{Type: wire.Renamed, Rename: call}) // if this fails, so does Receive
-			}(m.Rename)
 		}
 	}
 }

@@ -2,19 +2,11 @@
 package wire
 
 import (
-	"bytes"
-	"encoding/gob"
 	"errors"
-	"fmt"
-	"io"
-	"net"
-	"os"
 	"strings"
-	"sync"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/oxpen/oxpen/internal/fdconn"
 	"github.com/oxpen/oxpen/sandbox"
 )
 
@@ -27,7 +19,7 @@ const (
 // A Type says what a Message means and which of its fields are set.
 type Type uint8
 
-// The first three happen once each, in this order.
+// The first three happen once for each task, in this order. A further task's Sealed has only its terminal.
 const (
 	Prepare Type = iota + 1 // to init: Setup, with a descriptor for each Pipe stream
 	Sealed                  // from init: Skipped, with the descriptors in SealedFiles
@@ -37,7 +29,8 @@ const (
 	Renamed                 // from init: Rename
 	Stopped                 // from init
 	Exited                  // from init: ExitCode
-	Failed                  // from init: Failure
+	Failed                  // from init: Failure; to init: a task is called off
+	Started                 // from init: the first command runs
 )
 
 // The descriptors of a Sealed message, in order.
@@ -47,13 +40,12 @@ const (
 	SealedControl
 	SealedSeccomp
 	SealedTerminal // only if a stream is the terminal
-	maxFiles
 )
 
-// A Message is sent as gob, because paths and arguments are bytes and not always UTF-8.
+// A Message is all that either side says.
 type Message struct {
 	Type     Type
-	Files    int // how many descriptors came with it
+	Task     uint64 // 0 is the first command
 	Setup    Setup
 	Skipped  []*sandbox.MountError
 	Signal   syscall.Signal
@@ -133,87 +125,8 @@ func (f Failure) Unwrap() error {
 	return f.Errno
 }
 
-// A Conn allows many senders and one receiver.
-type Conn struct {
-	socket *net.UnixConn
-
-	mu  sync.Mutex
-	out bytes.Buffer
-	enc *gob.Encoder
-
-	dec      *gob.Decoder
-	received []int
-}
+// A Conn is the connection between the two.
+type Conn = fdconn.Conn[Message]
 
 // New takes over one end of a stream socket pair.
-func New(fd int) (*Conn, error) {
-	f := os.NewFile(uintptr(fd), "sandbox connection")
-	defer f.Close()
-	socket, err := net.FileConn(f)
-	if err != nil {
-		return nil, err
-	}
-	unixSocket, ok := socket.(*net.UnixConn)
-	if !ok {
-		return nil, fmt.Errorf("descriptor %d is no Unix socket", fd)
-	}
-	c := &Conn{socket: unixSocket}
-	c.enc, c.dec = gob.NewEncoder(&c.out), gob.NewDecoder(reader{c})
-	return c, nil
-}
-
-// Send sends m with copies of the descriptors.
-func (c *Conn) Send(m Message, fds ...int) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.out.Reset()
-	m.Files = len(fds)
-	if err := c.enc.Encode(m); err != nil {
-		return err
-	}
-	var rights []byte
-	if len(fds) > 0 {
-		rights = unix.UnixRights(fds...)
-	}
-	n, _, err := c.socket.WriteMsgUnix(c.out.Bytes(), rights, nil)
-	if err == nil && n < c.out.Len() {
-		_, err = c.socket.Write(c.out.Bytes()[n:])
-	}
-	return err
-}
-
-// Receive returns the next message and its descriptors, which close on exec.
-func (c *Conn) Receive() (m Message, fds []int, err error) {
-	if err := c.dec.Decode(&m); err != nil {
-		return m, nil, err
-	}
-	if m.Files < 0 || m.Files > len(c.received) {
-		return m, nil, errors.New("a message lost its descriptors")
-	}
-	fds, c.received = c.received[:m.Files:m.Files], c.received[m.Files:]
-	return m, fds, nil
-}
-
-// Close makes the other end's Receive fail.
-func (c *Conn) Close() error { return c.socket.Close() }
-
-// A reader puts aside the descriptors that arrive among the bytes.
-type reader struct{ *Conn }
-
-func (r reader) Read(p []byte) (int, error) {
-	oob := make([]byte, unix.CmsgSpace(4*maxFiles))
-	n, oobn, _, _, err := r.socket.ReadMsgUnix(p, oob)
-	if err != nil {
-		return 0, err
-	}
-	if n == 0 {
-		return 0, io.EOF
-	}
-	messages, err := unix.ParseSocketControlMessage(oob[:oobn])
-	for i := range messages {
-		if fds, err := unix.ParseUnixRights(&messages[i]); err == nil {
-			r.received = append(r.received, fds...)
-		}
-	}
-	return n, err
-}
+func New(fd int) (*Conn, error) { return fdconn.Adopt[Message](fd) }

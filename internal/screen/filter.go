@@ -1,4 +1,4 @@
-package console
+package screen
 
 import "strconv"
 
@@ -12,8 +12,10 @@ const (
 	c1OSC  = 0x9d
 
 	// inertCommand is an operating system command that no terminal knows.
-	inertCommand = 65000
-	maxSequence  = 256
+	inertCommand      = 65000
+	maxSequence       = 256
+	maxUnfinished     = 1 << 20
+	shiftOut, shiftIn = 0x0e, 0x0f
 )
 
 type filterState uint8
@@ -23,6 +25,8 @@ const (
 	afterEscape
 	inControl       // after CSI
 	inCommandNumber // after OSC
+	inString        // in the body of another command
+	inCharset       // after an intermediate byte of an escape
 	inClipboard     // in the body of OSC 52
 )
 
@@ -40,16 +44,27 @@ type filter struct {
 	sequence     []byte
 	number       int // of a command, or -1 before its first digit
 	modes        modes
+	unfinished   []byte // what the terminal has got of a sequence or character that is not whole yet
 }
 
 // pass appends to out what the terminal is to get for in.
 func (f *filter) pass(out, in []byte) []byte {
+	start := len(out)
 	for _, b := range in {
-		if f.state == inText && f.continuation == 0 && b >= ' ' && b < del {
-			out = append(out, b)
-			continue
+		idle := f.state == inText && f.continuation == 0
+		if idle {
+			start, f.unfinished = len(out), f.unfinished[:0]
 		}
-		out = f.step(out, b)
+		if idle && b >= ' ' && b < del {
+			out = append(out, b)
+		} else {
+			out = f.step(out, b)
+		}
+	}
+	if f.state == inText && f.continuation == 0 {
+		f.unfinished = f.unfinished[:0]
+	} else if len(f.unfinished) < maxUnfinished {
+		f.unfinished = append(f.unfinished, out[start:]...)
 	}
 	return out
 }
@@ -73,9 +88,14 @@ func (f *filter) step(out []byte, b byte) []byte {
 	case f.state == inClipboard && b == '?':
 		// Reading the clipboard is never allowed.
 		f.state, b = inText, cancel
-	case f.state == inClipboard && b == bell:
+	case (f.state == inClipboard || f.state == inString) && b == bell:
 		f.state = inText
+	case b == shiftOut || b == shiftIn:
+		f.modes.shifted = b == shiftOut
 	case skipped:
+	case f.state == inCharset:
+		f.modes.designate(f.sequence[0], b)
+		f.state = inText
 	case f.state == afterEscape:
 		f.escaped(b)
 	case f.state == inControl && b >= '@':
@@ -129,6 +149,10 @@ func (f *filter) escaped(b byte) {
 		f.state, f.sequence = inControl, f.sequence[:0]
 	case ']':
 		f.state, f.number = inCommandNumber, -1
+	case 'P', 'X', '^', '_':
+		f.state = inString
+	case '(', ')', '*', '+', '#', '%', ' ':
+		f.state, f.sequence = inCharset, append(f.sequence[:0], b)
 	default:
 		f.modes.escape(b)
 		f.state = inText
@@ -138,7 +162,9 @@ func (f *filter) escaped(b byte) {
 // endNumber writes the number of a command that has been held back. next is the byte after it.
 func (f *filter) endNumber(out []byte, next byte, c1 bool) []byte {
 	const xterm, kitty, iTerm = 52, 5522, 1337
-	f.state = inText
+	if f.state = inString; next == bell {
+		f.state = inText
+	}
 	switch {
 	case f.number == xterm && f.clipboard && next == ';':
 		f.state = inClipboard

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/console"
+	"github.com/oxpen/oxpen/internal/control"
+	"github.com/oxpen/oxpen/internal/session"
+	"github.com/oxpen/oxpen/store"
+	"github.com/oxpen/oxpen/tui"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+func (a *app) dashboard(cmd *cobra.Command, _ []string) (err error) {
+	if session.Inside() || !console.OnTerminal() || os.Getenv("TERM") == "dumb" {
+		return cmd.Help()
+	}
+	if a.places, err = session.Locate(); err != nil {
+		return err
+	}
+	if err := a.history.open(a.places); err != nil {
+		return err
+	}
+	return tui.RunDashboard(cmd.Context(), &source{places: a.places, db: a.history.db}, a.places.Home)
+}
+
+// A source implements tui.Source.
+type source struct {
+	places session.Places
+	db     *store.DB
+	latest sync.Map // each session by its id, as it was last listed
+}
+
+func (src *source) session(id string) *workspace.Session {
+	s, _ := src.latest.Load(id)
+	return s.(*workspace.Session) // the dashboard knows only those that were listed
+}
+
+func (src *source) Sessions() (list []tui.Session, err error) {
+	sessions, err := src.places.Sessions().List("")
+	live := map[*workspace.Session]liveSession{}
+	for _, l := range askRunning(sessions) {
+		live[l.Session], err = l, errors.Join(err, l.err)
+	}
+	for _, s := range sessions {
+		src.latest.Store(s.Info().ID, s)
+		list = append(list, tui.Session{Info: s.Info(), State: s.State(), Questions: live[s].questions, Attachable: live[s].attachable})
+	}
+	return list, errors.Join(err, src.db.Recover())
+}
+
+func (src *source) Events(id string) func() ([]event.Event, error) {
+	var cursor store.Cursor
+	return func() (events []event.Event, err error) {
+		events, cursor, err = src.db.Events(store.Query{Session: id}, cursor)
+		return events, err
+	}
+}
+
+func (src *source) Files(ctx context.Context, id string, changed func([]tui.File, error)) {
+	const counted = 200 // files whose lines are counted
+	src.session(id).Watch(ctx, func() (ignored []string) {
+		changes, err := src.session(id).Changes()
+		if err != nil {
+			changed(nil, err)
+			return nil
+		}
+		files := make([]tui.File, len(changes.Files))
+		for i, f := range changes.Files {
+			if files[i] = (tui.File{Path: f.Path, Status: f.Status()}); i < counted {
+				files[i].Added, files[i].Removed, _, _ = f.Lines() // it may be changing
+			}
+		}
+		changed(files, changes.Close())
+		return changes.Ignored
+	})
+}
+
+func (src *source) Answerer(id string) tui.Answerer { return control.Client(src.session(id).Dir()) }
+
+func (src *source) Stop(id string) error { return stop(src.session(id)) }
+
+func (src *source) Attach(id string) *exec.Cmd {
+	self, _ := os.Executable() // without it, the command fails
+	return exec.Command(self, "attach", id)
+}

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/oxpen/oxpen/internal/session"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+// summarise says what was refused, what changed and what to type next.
+func (a *app) summarise(o *session.Outcome) {
+	const filesShown = 8
+	m, name, work := a.messages, o.Session.String(), o.Work
+	a.summariseRefusals(name, o.Refusals)
+	if !o.Removed {
+		a.noteSkipped(work.Skipped)
+	}
+	switch {
+	case o.Removed && work.AtRisk():
+		m.say(fmt.Sprintf("removed session %s, and discarded:", name), "")
+		m.list(describeLoss(work), listLimit)
+	case o.Removed:
+		m.say(fmt.Sprintf("removed session %s, which had no changes%s", name, ignoredNote(work.Ignored)), "")
+	case len(describeWork(work)) == 0:
+		m.say(fmt.Sprintf("session %s has no changes%s", name, ignoredNote(work.Ignored)), "")
+	default:
+		count := text.Count(len(work.Files), "file")
+		if len(work.Commits) > 0 {
+			count += " and made " + text.Count(len(work.Commits), "commit")
+		}
+		m.say(fmt.Sprintf("session %s changed %s%s", name, count, ignoredNote(work.Ignored)), "")
+		m.list(describeWork(work), filesShown)
+		if len(work.Files) > 0 {
+			m.suggest("next:", fmt.Sprintf("`oxpen diff %s` to review, `oxpen apply %[1]s` to keep, `oxpen rm %[1]s` to discard", name))
+		} else {
+			m.suggest("next:", fmt.Sprintf("apply brings only the working tree; for another branch's, `oxpen run --resume %s -- git switch BRANCH` first", name))
+		}
+	}
+}
+
+func (a *app) summariseRefusals(name string, refusals []session.Refusal) {
+	const inFull = 3
+	if len(refusals) > inFull {
+		var targets []string
+		for _, r := range refusals {
+			targets = append(targets, text.Abridge(r.Target, 60))
+		}
+		a.messages.say("refused or out of reach: "+text.List(targets, 20), fmt.Sprintf("`oxpen log %s --denied` gives the rules; --allow HOST lets a host through", name))
+		return
+	}
+	for _, r := range refusals {
+		if r.Denied() {
+			a.messages.say(fmt.Sprintf("refused %s%s: %s (%s)", text.Abridge(r.Target, 100), times(r.Count), r.Reason, r.Rule), r.Hint)
+		} else {
+			a.messages.say(r.Reason, r.Hint)
+		}
+	}
+}
+
+func times(n int) string {
+	if n == 1 {
+		return ""
+	}
+	return fmt.Sprintf(" %d times", n)
+}
+
+func ignoredNote(ignored []string) string {
+	if len(ignored) == 0 {
+		return ""
+	}
+	return ", apart from what git ignores (" + text.List(ignored, 3) + ")"
+}
+
+func describeWork(work session.Work) (lines []string) {
+	if work.Unknown != nil {
+		lines = append(lines, "work that cannot be listed: "+work.Unknown.Error())
+	}
+	for _, commit := range work.Commits {
+		lines = append(lines, "commit "+text.Shorten(commit, 100))
+	}
+	for _, f := range work.Files {
+		lines = append(lines, fmt.Sprintf("%c %s", f.Status(), f.Path))
+	}
+	return lines
+}
+
+// describeLoss lists what goes when a session is removed.
+func describeLoss(work session.Work) []string {
+	lines := describeWork(work)
+	for _, s := range work.Skipped {
+		if !s.Empty {
+			lines = append(lines, fmt.Sprintf("%s (%s)", s.Path, s.Reason))
+		}
+	}
+	return lines
+}
+
+// listLimit is how many items a message lists when each one matters.
+const listLimit = 50
+
+func (a *app) noteSkipped(skips []workspace.Skip) {
+	const shown = 5
+	for _, s := range skips[:min(len(skips), shown)] {
+		a.messages.say(fmt.Sprintf("skipped %s: %s", s.Path, s.Reason), "")
+	}
+	if len(skips) > shown {
+		a.messages.say(fmt.Sprintf("skipped %d more", len(skips)-shown), "")
+	}
+}

@@ -1,0 +1,163 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/approvals"
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/policy"
+	"github.com/oxpen/oxpen/sandbox"
+)
+
+// An authority decides for one run: by the policy, and where that says so by asking.
+type authority struct {
+	*recorder
+	places    Places
+	root, dir string // the checkout, and the session's folder
+	holds     bool   // a request may wait for an answer
+	inside    sandbox.Inside
+	queue     *approvals.Queue
+
+	layers layers
+	policy atomic.Pointer[policy.Policy]
+}
+
+// Policy implements gateway.Authority.
+func (a *authority) Policy() *policy.Policy { return a.policy.Load() }
+
+// reload reads the checkout's table again, which an answer in any session can change.
+func (a *authority) reload() error {
+	user, err := a.places.userLayer()
+	if err != nil {
+		return err
+	}
+	l := a.layers
+	l.repo = a.places.repoLayers(user, a.root)
+	a.policy.Store(l.merge())
+	return nil
+}
+
+// SaveGrants implements approvals.Keeper.
+func (a *authority) SaveGrants(grants []approvals.Grant) error { return saveGrants(a.dir, grants) }
+
+// AllowAlways implements approvals.Keeper.
+func (a *authority) AllowAlways(kind event.Kind, covers string) error {
+	if kind == event.Share {
+		// Such an entry would stop every later run.
+		if err := a.places.checkShare(covers); err != nil {
+			return err
+		}
+	}
+	if err := a.places.editPolicy(policy.Edit{Repo: a.root, List: lists[kind], Value: covers}); err != nil {
+		return err
+	}
+	return a.reload()
+}
+
+// An inquiry is a request whose verdict was Ask.
+type inquiry struct {
+	approvals.Request
+	decide func(*policy.Policy) policy.Decision
+	pid    func() int
+	alive  func() bool
+}
+
+func (a *authority) ask(ctx context.Context, q inquiry) policy.Decision {
+	if d, ok := a.queue.Standing(q.Request); ok {
+		return d
+	}
+	_ = a.reload() // with a broken file, the policy stays as it was
+	d := q.decide(a.Policy())
+	if d.Verdict != policy.Ask {
+		return d
+	} else if !a.holds {
+		d.Verdict, d.Hint = policy.Deny, d.Hint+"; with --ask wait it would wait for an answer"
+		return d
+	}
+	q.Rule, q.Reason = d.Rule, d.Reason
+	for _, p := range a.inside.Lineage(q.pid()) {
+		q.Processes = append(q.Processes, approvals.Process{PID: p.PID, Command: text.Abridge(commandLine(p.Args), 200)})
+	}
+	return a.queue.Ask(ctx, q.Request, q.alive)
+}
+
+// AskHost implements gateway.Authority.
+func (a *authority) AskHost(ctx context.Context, conn net.Conn, host policy.Host, port uint16) policy.Decision {
+	return a.ask(ctx, inquiry{
+		Request: approvals.Request{Kind: event.Connect, Target: host.WithPort(port), Covers: host.Entry(port)},
+		decide:  func(p *policy.Policy) policy.Decision { return p.Decide(host, port) },
+		pid:     func() int { return a.inside.Owner(conn) },
+		// A client that has sent all it has may still wait for the reply.
+		alive: func() bool { return !hungUp(conn) || a.inside.Owner(conn) != 0 },
+	})
+}
+
+// hungUp reports whether the peer has stopped sending, without reading anything.
+func hungUp(conn net.Conn) bool {
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return true
+	}
+	n := 0
+	err = raw.Control(func(fd uintptr) { n, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: pollHangUp}}, 0) })
+	return err != nil || n > 0
+}
+
+// exec is for sandbox.Spec. Most commands pass at once.
+func (a *authority) exec(p sandbox.Process) error {
+	command := policy.Command{Paths: append([]string{p.Path}, p.Links...), Args: p.Args[min(len(p.Args), 1):]}
+	d, covers := a.Policy().DecideCommand(command)
+	// Under an allow-list too, the agent can find out why.
+	if p.Path == sandbox.BinDir+"/oxpen" {
+		d = policy.Decision{Verdict: policy.Allow}
+	}
+	if d.Verdict != policy.Ask {
+		return a.conclude(p, d)
+	}
+	return sandbox.Hold(func(ctx context.Context, waiting func() bool) error {
+		return a.conclude(p, a.ask(ctx, inquiry{
+			Request: approvals.Request{
+				Kind: event.Exec, Target: commandLine(trueName(p)), Exact: strings.Join(slices.Concat(command.Paths, command.Args), "\x00"),
+				Covers: covers, Cwd: p.Dir,
+			},
+			decide: func(latest *policy.Policy) policy.Decision {
+				d, _ := latest.DecideCommand(command)
+				return d
+			},
+			pid: func() int { return p.Parent }, alive: waiting,
+		}))
+	})
+}
+
+// trueName puts the file's own name first, in the place of whatever the caller made up.
+func trueName(p sandbox.Process) []string {
+	return append([]string{path.Base(p.Path)}, p.Args[min(len(p.Args), 1):]...)
+}
+
+func (a *authority) conclude(p sandbox.Process, d policy.Decision) error {
+	e := event.Event{Kind: event.Exec}
+	if d.Rule != "" || d.Verdict != policy.Allow {
+		e = event.Decided(event.Exec, "", d)
+	}
+	e.Target, e.Program, e.Cwd, e.PID, e.Parent = commandLine(p.Args), p.Path, p.Dir, p.PID, p.Parent
+	if d.Verdict == policy.Allow {
+		return a.note(e)
+	}
+	_ = a.Record(e) // it is refused either way
+	return sandbox.Refusal(fmt.Sprintf("oxpen: refused %s: %s\nrule: %s\nhint: for the user: %s\n",
+		text.Safe(text.Abridge(e.Target, 200)), text.Safe(text.Abridge(d.Reason, 2000)), text.Safe(d.Rule), text.Safe(d.Hint)))
+}

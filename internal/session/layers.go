@@ -1,0 +1,98 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/policy"
+)
+
+// layers are the parts of a run's policy, lowest first. Any may be missing.
+type layers struct {
+	user, file *policy.Layer
+	repo       []*policy.Layer
+	flags      *policy.Layer
+}
+
+func (l layers) merge() *policy.Policy {
+	all := slices.Concat([]*policy.Layer{l.user, l.file}, l.repo, []*policy.Layer{l.flags})
+	return policy.Merge(slices.DeleteFunc(all, func(layer *policy.Layer) bool { return layer == nil })...)
+}
+
+// userLayer loads the user's policy, or nil if there is none. A link to nothing is an error: it was meant to be one.
+func (p Places) userLayer() (*policy.Layer, error) {
+	if _, err := os.Lstat(p.UserPolicy()); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return policy.Load(p.UserPolicy())
+}
+
+// checkoutOf returns the folder that the key of a [repo] table names.
+func (p Places) checkoutOf(key string) string {
+	if rest, ok := strings.CutPrefix(key, "~"); ok {
+		key = p.Home + rest
+	}
+	return resolved(key)
+}
+
+func (p Places) repoLayers(user *policy.Layer, root string) (tables []*policy.Layer) {
+	if user == nil {
+		return nil
+	}
+	for _, key := range user.Repos() {
+		if p.checkoutOf(key) == root {
+			tables = append(tables, user.Repo(key))
+		}
+	}
+	return tables
+}
+
+func (r *run) loadPolicy() (err error) {
+	if r.layers.user, err = r.Places.userLayer(); err != nil {
+		return err
+	}
+	r.layers.repo = r.Places.repoLayers(r.layers.user, r.root)
+	if r.layers.flags, err = policy.AllowFlags(r.Allow); err != nil {
+		return err
+	}
+	if err := r.loadPolicyFile(); err != nil {
+		return err
+	}
+	r.policy = r.layers.merge()
+	return nil
+}
+
+func (r *run) loadPolicyFile() (err error) {
+	// A resumed session must not come back with fewer restrictions because a flag was forgotten.
+	remembered := r.PolicyFile == "" && r.Resume != nil
+	if remembered {
+		r.PolicyFile = r.Resume.Info().PolicyFile
+	}
+	if r.PolicyFile == "" {
+		return nil
+	}
+	switch r.layers.file, err = policy.Load(r.PolicyFile); {
+	case remembered && errors.Is(err, fs.ErrNotExist):
+		return hint.With(fmt.Errorf("session %s ran under %s, which is gone", r.Resume, r.PolicyFile), "name a policy with --policy")
+	case err != nil:
+		return err
+	case len(r.layers.file.Repos()) > 0:
+		return hint.With(fmt.Errorf("%s has a [repo] table, which only your own policy can", r.PolicyFile), "move it to "+r.Places.UserPolicy())
+	case !filepath.IsAbs(r.PolicyFile):
+		r.PolicyFile = filepath.Join(r.Places.Dir, r.PolicyFile)
+	}
+	// An apply may have brought the agent's own edit of it.
+	r.fileHash = policy.Merge(r.layers.file).Hash()
+	inWorkspace := disk.Within(r.PolicyFile, r.root) || disk.Within(resolved(r.PolicyFile), r.root)
+	if remembered && inWorkspace && r.fileHash != r.Resume.Info().PolicyHash {
+		return hint.With(fmt.Errorf("%s has changed since session %s ran under it", r.PolicyFile, r.Resume), "read it, then name it again with --policy")
+	}
+	return nil
+}

@@ -1,0 +1,178 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A Command is a program about to start.
+type Command struct {
+	// Paths holds the file as it was named, and then each file that a link leads on to.
+	Paths []string
+	Args  []string // without the first, which the caller is free to make up
+}
+
+// A commandRule is a program and its leading words.
+type commandRule struct {
+	Entry
+	program        string
+	words, options []string
+}
+
+// irreversible is what the built-in rules ask about. The list is short, because people stop reading questions that come often.
+var irreversible = []string{
+	"npm publish", "npm unpublish", "pnpm publish", "yarn publish", "bun publish", "cargo publish", "cargo yank",
+	"twine upload", "poetry publish", "uv publish", "gem push", "mvn deploy", "gradle publish", "dotnet nuget push",
+	"docker push", "podman push", "gh release create", "gh release delete", "gh repo delete", "gh pr merge",
+	"terraform apply", "terraform destroy", "tofu apply", "tofu destroy", "pulumi up", "pulumi destroy", "cdk deploy", "cdk destroy",
+	"kubectl apply", "kubectl delete", "helm install", "helm upgrade", "helm uninstall",
+	"fly deploy", "flyctl deploy", "vercel deploy", "netlify deploy", "wrangler deploy", "firebase deploy", "serverless deploy",
+}
+
+func intoCommands(list *[]commandRule) func(Entry) *problem {
+	return func(e Entry) *problem {
+		const form = `write a program and its leading words, such as "terraform apply"`
+		if strings.ContainsAny(e.Value, "*|&;<>\"'`$\x00") {
+			return problemf("%q holds a pattern or a shell's syntax, which a rule cannot", e.Value).fix(form + "; it covers whatever follows them")
+		}
+		if fields := strings.Fields(e.Value); len(fields) == 0 || isOption(fields[0]) || strings.Contains(fields[0], "/") && !path.IsAbs(fields[0]) {
+			return problemf("%q does not start with a program's name", e.Value).fix(form)
+		}
+		*list = append(*list, newCommandRule(e))
+		return nil
+	}
+}
+
+func newCommandRule(e Entry) commandRule {
+	fields := strings.Fields(e.Value)
+	r := commandRule{Entry: Entry{strings.Join(fields, " "), e.Rule}, program: fields[0]}
+	for _, field := range fields[1:] {
+		if isOption(field) {
+			r.options = append(r.options, field)
+		} else {
+			r.words = append(r.words, field)
+		}
+	}
+	return r
+}
+
+// isOption counts rustup's +toolchain too.
+func isOption(arg string) bool { return len(arg) > 1 && (arg[0] == '-' || arg[0] == '+') }
+
+// matches errs towards a match, unless the rule allows: which options take a value is not known.
+func (r commandRule) matches(c Command, allows bool) bool {
+	for i, file := range c.Paths {
+		name, args := path.Base(file), c.Args
+		if allows && i < len(c.Paths)-1 && disguises(file, c.Paths[len(c.Paths)-1]) {
+			continue
+		}
+		if word, dashed := strings.CutPrefix(name, r.program+"-"); dashed && !allows && slices.Index(r.words, word) == 0 {
+			name, args = r.program, append([]string{word}, args...) // git-push is git push
+		}
+		if (name == r.program || file == r.program) && leads(r.words, args, allows) && hasOptions(args, r.options) {
+			return true
+		}
+	}
+	return false
+}
+
+// disguises reports whether link gives one of the system's programs an unrelated name, as `ln -s /bin/rm ls` does.
+func disguises(link, file string) bool {
+	system := func(name string) bool {
+		return slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/etc/alternatives"}, path.Dir(name))
+	}
+	return system(file) && !system(link) && !strings.HasPrefix(path.Base(file), path.Base(link))
+}
+
+// leads reports whether words come first in args, apart from options and what may be their values.
+func leads(words, args []string, allows bool) bool {
+	for i, arg := range args {
+		mayBeValue := i > 0 && isOption(args[i-1]) && !strings.Contains(args[i-1], "=")
+		switch {
+		case len(words) == 0:
+			return true
+		case isOption(arg):
+		case arg == words[0] && allows && mayBeValue && len(args[i-1]) == 2 && i+1 < len(args):
+			// In `git -C status push` it is a folder.
+		case arg == words[0] && mayBeValue && leads(words, args[i+1:], allows):
+			return true
+		case arg == words[0]:
+			words = words[1:]
+		case !mayBeValue:
+			return false
+		}
+	}
+	return len(words) == 0
+}
+
+func hasOptions(args, options []string) bool {
+	for _, option := range options {
+		if !slices.ContainsFunc(args, func(arg string) bool { return arg == option || strings.HasPrefix(arg, option+"=") }) {
+			return false
+		}
+	}
+	return true
+}
+
+func findCommand(rules []commandRule, c Command, allows bool) (Entry, bool) {
+	for _, r := range rules {
+		if r.matches(c, allows) {
+			return r.Entry, true
+		}
+	}
+	return Entry{}, false
+}
+
+var builtInCommands = func() (rules []commandRule) {
+	for _, words := range irreversible {
+		rules = append(rules, newCommandRule(Entry{words, builtIn + " commands.ask"}))
+	}
+	return rules
+}()
+
+// DecideCommand gives the verdict on a command. entry is what commands.allow would need, to allow it and its like.
+// A command that no rule is about is allowed with an empty Rule.
+func (p *Policy) DecideCommand(c Command) (d Decision, entry string) {
+	refuse := func(v Verdict, e Entry, reason string) (Decision, string) {
+		return Decision{v, e.Rule, fmt.Sprintf("`%s` %s", e.Value, reason), fmt.Sprintf("add %q to commands.allow in the policy", e.Value)}, e.Value
+	}
+	for _, l := range p.layers {
+		if e, ok := findCommand(l.commands.deny, c, false); ok {
+			d, _ = refuse(Deny, e, "is a denied command")
+			d.Hint = "remove it from commands.deny; no other rule overrides that list"
+			return d, ""
+		}
+	}
+	fallback := Decision{Verdict: Allow}
+	for _, l := range p.layers {
+		if e, ok := findCommand(l.commands.ask, c, false); ok {
+			d, entry = refuse(Ask, e, "needs approval")
+			d.Hint = "take it out of commands.ask in the policy"
+			return d, entry
+		}
+		if e, ok := findCommand(l.commands.allow, c, true); ok {
+			return Decision{Verdict: Allow, Rule: e.Rule}, ""
+		}
+		if l.commands.fallback != nil && fallback.Rule == "" {
+			fallback = *l.commands.fallback
+		}
+	}
+	// The built-in rules must not turn an allow-list's refusal into a question.
+	if e, ok := findCommand(builtInCommands, c, false); ok && fallback.Verdict != Deny && !slices.Contains(c.Args, "--dry-run") {
+		return refuse(Ask, e, "cannot be undone from inside the sandbox")
+	}
+	if fallback.Verdict == Allow || len(c.Paths) == 0 {
+		return fallback, ""
+	}
+	file := c.Paths[0]
+	if last := c.Paths[len(c.Paths)-1]; disguises(file, last) {
+		file = last
+	}
+	d, entry = refuse(fallback.Verdict, Entry{path.Base(file), fallback.Rule}, "is not an allowed command")
+	if len(strings.Fields(entry)) != 1 {
+		entry = "" // as a rule it would mean another program
+	}
+	return d, entry
+}

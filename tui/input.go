@@ -1,0 +1,219 @@
+package tui
+
+import (
+	"errors"
+	"image"
+	"math"
+	"slices"
+	"strings"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/oxpen/oxpen/approvals"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+func (d *dashboard) keyed(k tea.KeyPressMsg) tea.Cmd {
+	if k.String() == "ctrl+c" {
+		return tea.Quit
+	}
+	switch d.mode {
+	case browsing:
+		return d.browse(k.String())
+	case searching:
+		d.search(k)
+	case answering:
+		return d.answer(k)
+	case confirmingStop:
+		if d.mode = browsing; k.String() == "y" {
+			return d.stop()
+		}
+	case helping:
+		d.mode = browsing
+	}
+	return nil
+}
+
+func (d *dashboard) browse(key string) tea.Cmd {
+	page := max(d.areas()[d.focus].Dy()-3, 1)
+	steps := map[string]int{
+		"up": -1, "k": -1, "down": 1, "j": 1, "pgup": -page, "pgdown": page,
+		"home": math.MinInt32, "g": math.MinInt32, "end": math.MaxInt32, "G": math.MaxInt32,
+	}
+	switch key {
+	case "q":
+		return tea.Quit
+	case "?":
+		d.mode = helping
+	case "/":
+		d.mode = searching
+	case "esc":
+		d.panes[d.focus].filter = ""
+	case "tab", "right", "l":
+		d.turn(1)
+	case "shift+tab", "left", "h":
+		d.turn(paneCount - 1)
+	case "0", "1", "2", "3", "4", "5":
+		d.focusOn(paneID(key[0] - '0'))
+	case "p", "a", "enter":
+		if key == "a" || key == "enter" && d.focus != questionsPane {
+			return d.attach()
+		}
+		if d.open(d.current(questionsPane)) {
+			d.mode = answering
+		}
+	case "x":
+		if _, ok := d.running(); ok {
+			d.mode = confirmingStop
+		}
+	default:
+		d.move(d.focus, steps[key])
+	}
+	return nil
+}
+
+func (d *dashboard) focusOn(id paneID) bool {
+	if id == questionsPane && len(d.questions()) == 0 {
+		return false
+	}
+	d.focus = id
+	return true
+}
+
+func (d *dashboard) turn(by paneID) {
+	for next := (d.focus + by) % paneCount; !d.focusOn(next); {
+		next = (next + by) % paneCount
+	}
+}
+
+func (d *dashboard) move(id paneID, by int) {
+	p, rows, room := &d.panes[id], len(d.rows(id)), d.areas()[id].Dy()-2
+	p.settle(rows, room)
+	p.cursor += by
+	p.follows = id == activityPane && p.cursor >= rows-1
+	p.settle(rows, room)
+}
+
+// current returns the id of the row under a pane's cursor.
+func (d *dashboard) current(id paneID) string {
+	if rows := d.rows(id); len(rows) > 0 {
+		return rows[min(d.panes[id].cursor, len(rows)-1)].id
+	}
+	return ""
+}
+
+func (d *dashboard) search(k tea.KeyPressMsg) {
+	switch p := &d.panes[d.focus]; k.String() {
+	case "esc":
+		d.mode, p.filter = browsing, ""
+	case "enter":
+		d.mode = browsing
+	case "backspace":
+		typed := []rune(p.filter)
+		p.filter = string(typed[:max(len(typed)-1, 0)])
+	default:
+		d.pasted(k.Text)
+	}
+}
+
+func (d *dashboard) pasted(s string) {
+	if d.mode == searching {
+		d.panes[d.focus].filter += strings.Map(text.OrSpace, s)
+	} else if d.mode == answering {
+		d.prompt.paste(s)
+	}
+}
+
+func (d *dashboard) pointed(msg tea.MouseMsg) {
+	mouse := msg.Mouse()
+	for i, area := range d.areas() {
+		if id := paneID(i); d.mode == browsing && image.Pt(mouse.X, mouse.Y).In(area) {
+			d.pointedAt(id, msg, mouse.Y-area.Min.Y-1, area.Dy()-2)
+		}
+	}
+}
+
+func (d *dashboard) pointedAt(id paneID, msg tea.MouseMsg, line, room int) {
+	p := &d.panes[id]
+	switch msg := msg.(type) {
+	case tea.MouseClickMsg:
+		if d.focusOn(id) && line >= 0 && line < room {
+			d.move(id, p.top+line-p.cursor)
+		}
+	case tea.MouseWheelMsg:
+		by := map[tea.MouseButton]int{tea.MouseWheelUp: -1, tea.MouseWheelDown: 1}[msg.Button]
+		if id == sessionsPane || id == questionsPane || by == 0 {
+			d.move(id, by)
+		} else if by < 0 {
+			d.move(id, p.top-3-p.cursor) // the text scrolls at once
+		} else {
+			d.move(id, p.top+room+2-p.cursor)
+		}
+	}
+}
+
+// open puts a question in the prompt, if it still waits.
+func (d *dashboard) open(id string) bool {
+	questions := d.questions()
+	i := slices.IndexFunc(questions, func(q approvals.Question) bool { return q.ID == id })
+	if i < 0 {
+		return false
+	}
+	s, _ := d.session(questions[i].Session)
+	d.prompt.session = nameOf(s)
+	// The user chose to open it, so no key is on its way to anything else.
+	d.prompt.show(questions[i], len(s.Questions), d.now().Add(-quietPeriod))
+	return true
+}
+
+func (d *dashboard) answer(k tea.KeyPressMsg) tea.Cmd {
+	choice, answer := d.prompt.key(k, d.now())
+	if choice == undecided {
+		return nil
+	}
+	q, answerer := d.prompt.question, d.source.Answerer(d.prompt.question.Session)
+	d.mode, d.prompt, answer.Way = browsing, prompt{}, approvals.ByDashboard
+	return func() tea.Msg {
+		switch {
+		case choice == deniedAll:
+			n, err := answerer.DenyAll(answer)
+			return done{"denied " + text.Count(n, "question"), err}
+		case choice != answered:
+			return nil
+		case answer.Allow:
+			return done{"allowed " + q.Target, answerer.Answer(q.ID, answer)}
+		}
+		return done{"denied " + q.Target, answerer.Answer(q.ID, answer)}
+	}
+}
+
+func (d *dashboard) running() (Session, bool) {
+	s, _ := d.session(d.current(sessionsPane))
+	if s.State != workspace.Running && s.ID != "" {
+		d.report("", errors.New(nameOf(s)+" is not running; `oxpen run --resume "+nameOf(s)+" -- COMMAND` goes on in it"))
+	}
+	return s, s.State == workspace.Running
+}
+
+func (d *dashboard) stop() tea.Cmd {
+	s, ok := d.running()
+	if !ok {
+		return nil
+	}
+	d.report("stopping "+nameOf(s), nil)
+	return func() tea.Msg { return done{"stopped " + nameOf(s), d.source.Stop(s.ID)} }
+}
+
+func (d *dashboard) attach() tea.Cmd {
+	s, ok := d.running()
+	if !ok {
+		return nil
+	}
+	if !s.Attachable {
+		d.report("", errors.New(nameOf(s)+" has no terminal to attach to: it was started in a pipe or a script"))
+		return nil
+	}
+	// Its exit code is the agent's, which the list shows.
+	return tea.ExecProcess(d.source.Attach(s.ID), func(error) tea.Msg { return nil })
+}

@@ -1,0 +1,181 @@
+package tui
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"charm.land/lipgloss/v2"
+
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+// A row is a line of a pane. Its text is escaped only when it is drawn, so that none can be missed.
+type row struct {
+	id          string
+	left, right []piece
+	// long is the piece of left that loses its middle if room is short, or 0 if the end is cut.
+	long int
+}
+
+type piece struct {
+	style lipgloss.Style
+	text  string
+}
+
+func (r row) holds(wanted string) bool {
+	return slices.ContainsFunc(slices.Concat(r.left, r.right), func(p piece) bool { return strings.Contains(strings.ToLower(p.text), wanted) })
+}
+
+func (r row) render(width int, highlighted bool) string {
+	join := func(pieces []piece) string {
+		var line strings.Builder
+		for _, p := range pieces {
+			if highlighted {
+				p.style = plain
+			}
+			line.WriteString(p.style.Render(text.Safe(p.text)))
+		}
+		return line.String()
+	}
+	left, right := r.left, join(r.right)
+	if r.long > 0 {
+		left = slices.Clone(left)
+		room := width - lipgloss.Width(join(left[:r.long])+right) - min(len(right), 1)
+		left[r.long].text = text.Abridge(text.Safe(left[r.long].text), max(room, 4))
+	}
+	if highlighted {
+		return selected.Render(spread(join(left), right, width))
+	}
+	return spread(join(left), right, width)
+}
+
+// rows lists what a pane shows, after its search.
+func (d *dashboard) rows(id paneID) []row {
+	var rows []row
+	switch s := d.chosen; {
+	case id == questionsPane:
+		rows = d.questionRows()
+	case id == sessionsPane:
+		rows = mapped(d.sessions, d.sessionRow)
+	case s == nil:
+	case id == filesPane:
+		rows = mapped(s.files, fileRow)
+	case id == hostsPane:
+		rows = mapped(s.hosts, hostRow)
+	case id == activityPane:
+		rows = mapped(s.events, eventRow)
+	case id == refusalsPane:
+		rows = mapped(s.refusals, refusalRow)
+	}
+	if wanted := strings.ToLower(d.panes[id].filter); wanted != "" {
+		rows = slices.DeleteFunc(rows, func(r row) bool { return !r.holds(wanted) })
+	}
+	return rows
+}
+
+func mapped[T any](items []T, f func(T) row) []row {
+	rows := make([]row, len(items))
+	for i, item := range items {
+		rows[i] = f(item)
+	}
+	return rows
+}
+
+func nameOf(s Session) string { return cmp.Or(s.Name, s.ID[:min(len(s.ID), 8)]) }
+
+func (d *dashboard) questionRows() (rows []row) {
+	for _, q := range d.questions() {
+		s, _ := d.session(q.Session)
+		state := piece{faint, "for the next try"}
+		if q.Waiting > 0 {
+			state = piece{urgent, "held " + span(d.now().Sub(q.Asked))}
+		}
+		rows = append(rows, row{q.ID, []piece{{bold, nameOf(s)}, {faint, " wants to " + verb(q.Kind) + " "}, {plain, q.Target}}, []piece{state}, 2})
+	}
+	return rows
+}
+
+// mark tells the states apart without colour too.
+func mark(s Session) piece {
+	switch {
+	case len(s.Questions) > 0:
+		return piece{urgent.Bold(true), "? "}
+	case s.State == workspace.Running:
+		return piece{green, "● "}
+	case s.State == workspace.Interrupted:
+		return piece{yellow, "! "}
+	case s.Exit != nil && *s.Exit != 0:
+		return piece{red, "✗ "}
+	}
+	return piece{faint, "○ "}
+}
+
+func (d *dashboard) sessionRow(s Session) row {
+	return row{
+		id: s.ID, left: []piece{mark(s), {bold, nameOf(s)}, {blue, " " + path.Base(s.Root)}, {faint, " " + text.Shorten(s.Command, maxTarget)}},
+		right: []piece{{faint, span(d.now().Sub(s.Started))}},
+	}
+}
+
+func fileRow(f File) row {
+	style := map[workspace.Status]lipgloss.Style{workspace.Added: green, workspace.Modified: yellow, workspace.Deleted: red}[f.Status]
+	r := row{left: []piece{{style, string(rune(f.Status)) + " "}, {plain, f.Path}}, long: 1}
+	if f.Added > 0 {
+		r.right = append(r.right, piece{green, fmt.Sprint("+", f.Added)})
+	}
+	if f.Removed > 0 {
+		r.right = append(r.right, piece{red, fmt.Sprint(" -", f.Removed)})
+	}
+	return r
+}
+
+func verdictMark(e event.Event) piece {
+	if e.Denied() {
+		return piece{red, "✗ "}
+	}
+	return piece{green, "✓ "}
+}
+
+func hostRow(t tally) row {
+	return row{left: []piece{verdictMark(t.Event), {plain, t.Target}}, right: []piece{{faint, fmt.Sprint(t.count)}}, long: 1}
+}
+
+func refusalRow(t tally) row {
+	return row{left: []piece{{red, text.Abridge(t.Target, 60)}, {faint, "  " + t.Reason}}, right: []piece{{faint, fmt.Sprint(t.count)}}}
+}
+
+func eventRow(e event.Event) row {
+	label, what := piece{faint, string(e.Kind)}, piece{plain, e.Target}
+	switch e.Kind {
+	case event.Start:
+		what.style = bold
+	case event.End:
+		if what.style = bold; e.Exit != nil {
+			what.text = fmt.Sprintf("exit %d after %s", *e.Exit, span(time.Duration(e.Duration*float64(time.Second))))
+		}
+	case event.Connect:
+		label.style = blue
+	case event.Approval:
+		label = piece{urgent, "answer"}
+		what.text = cmp.Or(e.Scope, e.Via) + ": " + e.Target
+		if e.Verdict == nil {
+			what.text = "revoked: " + e.Target
+		} else if e.Denied() && e.Scope != "" {
+			what.text = "no: " + e.Target
+		}
+	case event.File:
+		label.style, what.text = yellow, string(e.Change)+" "+e.Target
+	default:
+	}
+	if e.Denied() {
+		what = piece{red, "✗ " + what.text}
+	}
+	label.text = fmt.Sprintf(" %-7s ", label.text)
+	return row{left: []piece{{faint, e.Time.Local().Format(time.TimeOnly)}, label, what}, long: 2}
+}
