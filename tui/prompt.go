@@ -118,7 +118,9 @@ func verb(kind event.Kind) string {
 
 // view returns a box that fits the screen. Only its last line changes with time.
 func (p *prompt) view(screenWidth, screenHeight int, now time.Time) (box []string, width int) {
-	width = min(screenWidth, 78)
+	if width = screenWidth; width > 88 {
+		width = 80
+	}
 	q, inner := p.question, max(width-4, 8)
 	details, choices := p.details(inner), p.choices()
 	const fixed = 6 // the border, the question and three gaps

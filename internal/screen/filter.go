@@ -9,6 +9,7 @@ const (
 	escape = 0x1b
 	del    = 0x7f
 	c1CSI  = 0x9b
+	c1End  = 0x9c
 	c1OSC  = 0x9d
 
 	// inertCommand is an operating system command that no terminal knows.
@@ -44,12 +45,14 @@ type filter struct {
 	sequence     []byte
 	number       int // of a command, or -1 before its first digit
 	modes        modes
+	wide         []int  // where the last pass has bytes beyond ASCII inside a command
 	unfinished   []byte // what the terminal has got of a sequence or character that is not whole yet
 }
 
 // pass appends to out what the terminal is to get for in.
 func (f *filter) pass(out, in []byte) []byte {
 	start := len(out)
+	f.wide = f.wide[:0]
 	for _, b := range in {
 		idle := f.state == inText && f.continuation == 0
 		if idle {
@@ -58,7 +61,9 @@ func (f *filter) pass(out, in []byte) []byte {
 		if idle && b >= ' ' && b < del {
 			out = append(out, b)
 		} else {
-			out = f.step(out, b)
+			if out = f.step(out, b); b > del && (f.state == inString || f.state == inClipboard) {
+				f.wide = append(f.wide, len(out)-1)
+			}
 		}
 	}
 	if f.state == inText && f.continuation == 0 {
@@ -131,7 +136,7 @@ func (f *filter) begins(b byte, c1 bool) bool {
 	switch {
 	case b == escape:
 		f.state = afterEscape
-	case b == cancel || b == sub:
+	case b == cancel || b == sub || c1 && b == c1End:
 		f.state = inText
 	case c1 && b == c1CSI:
 		f.escaped('[')

@@ -97,7 +97,14 @@ func (s *Screen) guarded(f func()) {
 func (s *Screen) Feed(out, output []byte) []byte {
 	start := len(out)
 	out = s.filter.pass(out, output)
-	s.guarded(func() { _, _ = s.emulator.Write(out[start:]) }) // fails only once it is closed
+	s.guarded(func() {
+		// The emulator would take a byte of a title such as "✳" for its end, and print the rest.
+		for _, i := range s.filter.wide {
+			_, _ = fmt.Fprintf(s.emulator, "%s%%%02X", out[start:i], out[i])
+			start = i + 1
+		}
+		_, _ = s.emulator.Write(out[start:]) // fails only once it is closed
+	})
 	return out
 }
 

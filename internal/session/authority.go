@@ -2,11 +2,7 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"net"
-	"path"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -27,6 +23,7 @@ type authority struct {
 	holds     bool   // a request may wait for an answer
 	inside    sandbox.Inside
 	queue     *approvals.Queue
+	refused   justRefused
 
 	layers layers
 	policy atomic.Pointer[policy.Policy]
@@ -86,7 +83,7 @@ func (a *authority) ask(ctx context.Context, q inquiry) policy.Decision {
 	}
 	q.Rule, q.Reason = d.Rule, d.Reason
 	for _, p := range a.inside.Lineage(q.pid()) {
-		q.Processes = append(q.Processes, approvals.Process{PID: p.PID, Command: text.Abridge(commandLine(p.Args), 200)})
+		q.Processes = append(q.Processes, approvals.Process{PID: p.PID, Command: text.Abridge(commandLine(p.Args), 400)})
 	}
 	return a.queue.Ask(ctx, q.Request, q.alive)
 }
@@ -115,49 +112,4 @@ func hungUp(conn net.Conn) bool {
 	n := 0
 	err = raw.Control(func(fd uintptr) { n, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: pollHangUp}}, 0) })
 	return err != nil || n > 0
-}
-
-// exec is for sandbox.Spec. Most commands pass at once.
-func (a *authority) exec(p sandbox.Process) error {
-	command := policy.Command{Paths: append([]string{p.Path}, p.Links...), Args: p.Args[min(len(p.Args), 1):]}
-	d, covers := a.Policy().DecideCommand(command)
-	// Under an allow-list too, the agent can find out why.
-	if p.Path == sandbox.BinDir+"/oxpen" {
-		d = policy.Decision{Verdict: policy.Allow}
-	}
-	if d.Verdict != policy.Ask {
-		return a.conclude(p, d)
-	}
-	return sandbox.Hold(func(ctx context.Context, waiting func() bool) error {
-		return a.conclude(p, a.ask(ctx, inquiry{
-			Request: approvals.Request{
-				Kind: event.Exec, Target: commandLine(trueName(p)), Exact: strings.Join(slices.Concat(command.Paths, command.Args), "\x00"),
-				Covers: covers, Cwd: p.Dir,
-			},
-			decide: func(latest *policy.Policy) policy.Decision {
-				d, _ := latest.DecideCommand(command)
-				return d
-			},
-			pid: func() int { return p.Parent }, alive: waiting,
-		}))
-	})
-}
-
-// trueName puts the file's own name first, in the place of whatever the caller made up.
-func trueName(p sandbox.Process) []string {
-	return append([]string{path.Base(p.Path)}, p.Args[min(len(p.Args), 1):]...)
-}
-
-func (a *authority) conclude(p sandbox.Process, d policy.Decision) error {
-	e := event.Event{Kind: event.Exec}
-	if d.Rule != "" || d.Verdict != policy.Allow {
-		e = event.Decided(event.Exec, "", d)
-	}
-	e.Target, e.Program, e.Cwd, e.PID, e.Parent = commandLine(p.Args), p.Path, p.Dir, p.PID, p.Parent
-	if d.Verdict == policy.Allow {
-		return a.note(e)
-	}
-	_ = a.Record(e) // it is refused either way
-	return sandbox.Refusal(fmt.Sprintf("oxpen: refused %s: %s\nrule: %s\nhint: for the user: %s\n",
-		text.Safe(text.Abridge(e.Target, 200)), text.Safe(text.Abridge(d.Reason, 2000)), text.Safe(d.Rule), text.Safe(d.Hint)))
 }

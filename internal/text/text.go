@@ -68,12 +68,15 @@ func Shorten(s string, limit int) string {
 	return ""
 }
 
-// Abridge is Shorten for a command line. It takes out the middle, because agents wrap a command in pages of set-up and put it last.
+// Abridge is Shorten for a command line or a path: it takes out the middle.
 func Abridge(s string, limit int) string {
 	if len(s) <= limit || utf8.RuneCountInString(s) <= limit {
 		return s
 	}
-	runes, head := []rune(s), limit/4
+	runes, head := []rune(s), limit*3/5
+	if len(runes) > 300 {
+		head = limit / 4 // agents wrap a command in pages of set-up, and put it last
+	}
 	return string(runes[:head]) + "…" + string(runes[len(runes)-max(limit-head-1, 0):])
 }
 
