@@ -5,51 +5,52 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/big"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/oxpen/oxpen/sandbox"
 )
 
 // A task is a thread of the sandbox that waits in a system call. Its other
 // threads can change what is read here, so none of it may guard a boundary.
 type task struct {
 	tid   int
-	group int // its process, as the supervisor sees it; set by ids
-	pages map[uint64][]byte
+	group int      // its process, as the supervisor sees it; set by describe
+	root  *os.File // if it is known to be init's
+	pages *pages
 }
 
 const (
 	pageSize = 4096 // divides every page size
 	// maxArguments bounds what is recorded of a command line, in bytes.
 	maxArguments = 64 << 10
-	// maxAncestors bounds the search for a parent that ran a command.
-	maxAncestors = 16
 )
 
 func (t *task) proc(name string) string { return "/proc/" + strconv.Itoa(t.tid) + "/" + name }
 
-// memory returns the bytes from addr to the end of its page.
+// pages holds the last few that were read. Each call uses them afresh, since new memory is slow to touch.
+type pages struct {
+	read  int
+	start [4]uint64
+	data  [4][pageSize]byte
+}
+
+// memory returns the bytes from addr to the end of its page. They are good until the next call.
 func (t *task) memory(addr uint64) ([]byte, error) {
-	start := addr &^ (pageSize - 1)
-	page, ok := t.pages[start]
-	if !ok {
-		page = make([]byte, pageSize)
-		local := []unix.Iovec{{Base: &page[0], Len: pageSize}}
+	p, start := t.pages, addr&^(pageSize-1)
+	i := slices.Index(p.start[:min(p.read, len(p.start))], start)
+	if i < 0 {
+		i = p.read % len(p.start)
+		local := []unix.Iovec{{Base: &p.data[i][0], Len: pageSize}}
 		if _, err := unix.ProcessVMReadv(t.tid, local, []unix.RemoteIovec{{Base: uintptr(start), Len: pageSize}}, 0); err != nil {
 			return nil, err
 		}
-		if t.pages == nil {
-			t.pages = map[uint64][]byte{}
-		}
-		t.pages[start] = page
+		p.start[i], p.read = start, p.read+1
 	}
-	return page[addr-start:], nil
+	return p.data[i][addr-start:], nil
 }
 
 // cString reads a string, or its first limit bytes.
@@ -125,12 +126,15 @@ func perProcess(name string) bool {
 
 // open opens an absolute path as the task would find it, but does not follow a last link.
 func (t *task) open(name string, flags uint64) (int, error) {
-	root, err := unix.Open(t.proc("root"), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return -1, fmt.Errorf("no view of the task's root: %s", err.Error()) // not wrapped: ENOENT would mean name
+	root := t.root
+	if root == nil {
+		var err error
+		if root, err = os.OpenFile(t.proc("root"), unix.O_PATH, 0); err != nil {
+			return -1, fmt.Errorf("no view of the task's root: %s", err.Error()) // not wrapped: ENOENT would mean name
+		}
+		defer root.Close()
 	}
-	defer unix.Close(root)
-	return unix.Openat2(root, name, &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
+	return unix.Openat2(int(root.Fd()), name, &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
 }
 
 // follow lists the files that name leads on to, if it is a link. missing means that it surely does not exist.
@@ -142,12 +146,13 @@ func (t *task) follow(name string) (links []string, missing bool) {
 			return []string{to}, false
 		}
 	}
-	for buf := make([]byte, unix.PathMax); len(links) < maxLinks && !perProcess(name); {
+	var buf [unix.PathMax]byte
+	for len(links) < maxLinks && !perProcess(name) {
 		fd, err := t.open(name, 0)
 		if err != nil {
 			return links, links == nil && errors.Is(err, unix.ENOENT)
 		}
-		n, err := unix.Readlinkat(fd, "", buf)
+		n, err := unix.Readlinkat(fd, "", buf[:])
 		if unix.Close(fd); err != nil {
 			break
 		}
@@ -203,55 +208,4 @@ func (t *task) sharesRootWith(pid int) bool {
 	const mask = unix.STATX_MNT_ID | unix.STATX_INO
 	return unix.Statx(unix.AT_FDCWD, t.proc("root"), 0, mask, &a) == nil &&
 		unix.Statx(unix.AT_FDCWD, other.proc("root"), 0, mask, &b) == nil && a.Mnt_id == b.Mnt_id && a.Ino == b.Ino
-}
-
-// ids returns the task's pid in the sandbox, and its parent's as the supervisor sees it.
-func (t *task) ids() (pid, hostParent int, err error) {
-	status, err := os.ReadFile(t.proc("status"))
-	if err != nil {
-		return 0, 0, err
-	}
-	field := func(name string, i int) int {
-		_, rest, _ := bytes.Cut(status, []byte("\n"+name+":"))
-		line, _, _ := bytes.Cut(rest, []byte("\n"))
-		n := 0
-		if words := bytes.Fields(line); i < len(words) {
-			n, _ = strconv.Atoi(string(words[i]))
-		}
-		return n
-	}
-	t.group = field("NStgid", 0)
-	// NStgid has one number for each pid namespace, from the supervisor's inwards.
-	return field("NStgid", 1), field("PPid", 0), nil
-}
-
-// A processTree remembers which processes have run a command, in one bit each.
-type processTree struct{ ran big.Int }
-
-func (tree *processTree) reported(pid int) {
-	if tree.ran.Bit(pid) == 0 {
-		tree.ran.SetBit(&tree.ran, pid, 1)
-	}
-}
-
-// describe passes over parents that only forked, such as subshells: no event names them.
-func (tree *processTree) describe(t *task, p *sandbox.Process) error {
-	pid, next, err := t.ids()
-	if err != nil {
-		return err
-	}
-	p.PID, p.Parent = pid, 1
-	p.Dir, _ = os.Readlink(t.proc("cwd"))
-	for range maxAncestors {
-		ancestor := task{tid: next}
-		// One that has ended has no pid.
-		if pid, next, _ = ancestor.ids(); pid <= 1 {
-			break
-		}
-		if tree.ran.Bit(pid) == 1 {
-			p.Parent = pid
-			break
-		}
-	}
-	return nil
 }

@@ -22,6 +22,8 @@ type watcher struct {
 	box      *box
 	spec     sandbox.Spec
 	tree     processTree
+	pages    pages
+	root     *os.File // init's, unless a task can have another
 	stopper  *os.File
 	stopped  chan struct{}
 
@@ -36,6 +38,11 @@ func startWatcher(ctx context.Context, listener *seccomp.Listener, b *box, spec 
 		return nil, err
 	}
 	w := &watcher{listener: listener, box: b, spec: spec, stopper: stopper, stopped: make(chan struct{})}
+	// Both only save time, so either may be missing.
+	first := task{tid: b.init.Pid}
+	if w.tree.namespace, _ = os.Open(first.proc("ns/pid")); !spec.Nested {
+		w.root, _ = os.OpenFile(first.proc("root"), unix.O_PATH, 0)
+	}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	go func() {
 		defer close(w.stopped)
@@ -56,10 +63,13 @@ func (w *watcher) stop() {
 	<-w.stopped
 	w.cancel()
 	w.holds.Wait()
+	w.root.Close()
+	w.tree.namespace.Close()
 }
 
 func (w *watcher) handle(r seccomp.Request) {
-	t, a := &task{tid: r.TID}, r.Args
+	w.pages.read = 0
+	t, a := &task{tid: r.TID, pages: &w.pages, root: w.root}, r.Args
 	here := int32(unix.AT_FDCWD)
 	switch r.Call {
 	case seccomp.Execve:

@@ -65,7 +65,7 @@ func isOption(arg string) bool { return len(arg) > 1 && (arg[0] == '-' || arg[0]
 func (r commandRule) matches(c Command, allows bool) bool {
 	for i, file := range c.Paths {
 		name, args := path.Base(file), c.Args
-		if allows && i < len(c.Paths)-1 && disguises(file, c.Paths[len(c.Paths)-1]) {
+		if !strings.HasPrefix(name, r.program) && file != r.program || allows && i < len(c.Paths)-1 && disguises(file, c.Paths[len(c.Paths)-1]) {
 			continue
 		}
 		if word, dashed := strings.CutPrefix(name, r.program+"-"); dashed && !allows && slices.Index(r.words, word) == 0 {
