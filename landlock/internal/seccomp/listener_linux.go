@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -37,7 +38,7 @@ func NewListener(fd int) *Listener {
 func (l *Listener) Next(stop int) (Request, error) {
 	for {
 		fds := []unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}, {Fd: int32(stop), Events: unix.POLLIN}}
-		if _, err := unix.Poll(fds, -1); errors.Is(err, unix.EINTR) {
+		if err := poll(fds); errors.Is(err, unix.EINTR) {
 			continue
 		} else if err != nil {
 			return Request{}, err
@@ -58,6 +59,18 @@ func (l *Listener) Next(stop int) (Request, error) {
 		}
 		return Request{ID: n.id, TID: int(n.pid), Call: callOf(n.number), Args: n.args}, err
 	}
+}
+
+// poll first waits a moment without telling Go's scheduler. In a build the next call comes by then,
+// and to give up the processor and get it back would wake two other threads each time.
+func poll(fds []unix.PollFd) error {
+	moment := unix.NsecToTimespec(int64(2 * time.Millisecond))
+	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds[0])), uintptr(len(fds)), uintptr(unsafe.Pointer(&moment)), 0, 0, 0)
+	if errno == 0 && n > 0 {
+		return nil
+	}
+	_, err := unix.Poll(fds, -1)
+	return err
 }
 
 func callOf(number uint32) Call {
