@@ -46,6 +46,7 @@ func setUp(env *testscript.Env) (err error) {
 	env.Vars, env.Cd = append(env.Vars, "WORK="+env.WorkDir), env.WorkDir+"/repo"
 	env.Values[scriptT{}] = env.T()
 	env.Defer(func() { _ = disk.RemoveAll(env.WorkDir) }) // the harness tries again
+	env.Defer(func() { harness.StopAll(env.Vars) })
 	if err := os.MkdirAll(env.Cd, 0o755); err != nil {
 		return err
 	}

@@ -1,119 +1,12 @@
 package e2e
 
 import (
-	"os"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
-
-	"github.com/oxpen/oxpen/internal/harness"
 )
-
-// A shell is an interactive bash on a terminal of the test's.
-type shell struct {
-	*harness.World
-	t      *testing.T
-	master *os.File
-
-	mu     sync.Mutex
-	unread string
-}
-
-const prompt = "host> "
-
-func newShell(t *testing.T) *shell {
-	t.Helper()
-	t.Parallel()
-	s := &shell{World: harness.NewWorld(t, "bash"), t: t}
-	// Without line editing, bash leaves the terminal's settings as it finds them.
-	cmd := s.Command("bash", "--norc", "--noprofile", "--noediting", "-i")
-	cmd.Env = append(cmd.Env, "PS1="+prompt)
-	var err error
-	if s.master, err = pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 80}); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		_ = cmd.Process.Signal(unix.SIGHUP) // it passes that on to its jobs
-		_ = cmd.Wait()
-		s.master.Close()
-	})
-	go func() {
-		for buf := make([]byte, 4096); ; {
-			n, err := s.master.Read(buf)
-			if err != nil {
-				return
-			}
-			s.mu.Lock()
-			s.unread += string(buf[:n])
-			s.mu.Unlock()
-		}
-	}()
-	s.expect(prompt)
-	return s
-}
-
-func (s *shell) until(what string, done func() bool) {
-	s.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.mu.Lock()
-			unread := s.unread
-			s.mu.Unlock()
-			s.t.Fatalf("waited in vain for %q; the terminal shows %q", what, unread)
-		}
-	}
-}
-
-// expect waits for want, and returns what came before it.
-func (s *shell) expect(want string) (before string) {
-	s.t.Helper()
-	s.until(want, func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		head, tail, found := strings.Cut(s.unread, want)
-		if found {
-			before, s.unread = head, tail
-		}
-		return found
-	})
-	return before
-}
-
-// send types keys, and waits for each of the answers in turn.
-func (s *shell) send(keys string, answers ...string) {
-	s.t.Helper()
-	if _, err := s.master.WriteString(keys); err != nil {
-		s.t.Fatal(err)
-	}
-	for _, want := range answers {
-		s.expect(want)
-	}
-}
-
-// output runs a command to its end.
-func (s *shell) output(command string) string {
-	s.t.Helper()
-	s.send(command+"\r", "\r\n")
-	return s.expect(prompt)
-}
-
-func (s *shell) mode() unix.Termios {
-	s.t.Helper()
-	mode, err := unix.IoctlGetTermios(int(s.master.Fd()), unix.TCGETS)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	return *mode
-}
-
-func (s *shell) awaitRaw() {
-	s.t.Helper()
-	s.until("raw mode", func() bool { return s.mode().Lflag&unix.ICANON == 0 })
-}
 
 func TestTerminalJobControl(t *testing.T) {
 	s := newShell(t)

@@ -20,6 +20,13 @@ func Env(home string) ([]string, error) {
 	return []string{"HOME=" + home, "USER=test", "PATH=" + os.Getenv("PATH"), "TERM=xterm", "LANG=C.UTF-8", "GIT_CONFIG_NOSYSTEM=1"}, err
 }
 
+// StopAll ends a made-up user's sessions, which would outlive a test as they do a terminal.
+func StopAll(env []string) {
+	cmd := exec.Command("sh", "-c", `oxpen ls --all | while read -r id _ state _; do test "$state" != running || oxpen stop "$id"; done`)
+	cmd.Dir, cmd.Env = "/", env
+	_ = cmd.Run() // if one is left, its folder cannot be removed
+}
+
 var addresses atomic.Uint32
 
 // Address returns a loopback address that nothing else uses, so that a mock can have any port.
@@ -52,6 +59,7 @@ func NewWorld(tb testing.TB, programs ...string) *World {
 	if w.Env, err = Env(w.Home); err != nil {
 		tb.Fatal(err)
 	}
+	tb.Cleanup(func() { StopAll(w.Env) })
 	w.Write("repo/README", "hello\n")
 	w.Shell("git init -q && git add . && git commit -qm first")
 	return w
