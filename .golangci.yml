@@ -28,7 +28,7 @@ linters:
         - (net.Listener).Close
         - (net.PacketConn).Close
         - (*net.conn).Close
-        - (*github.com/oxpen/oxpen/internal/fdconn.Conn[M]).Close
+        - (*github.com/oxpen/oxpen/internal/fdconn.Conn[github.com/oxpen/oxpen/internal/control.Message]).Close
         - (*database/sql.Rows).Close
         - (*github.com/mdlayher/netlink.Conn).Close
         - golang.org/x/sys/unix.Close

@@ -28,13 +28,13 @@ type Task struct {
 	Ready func(terminal *os.File) error
 }
 
-// A Hold, returned by [Spec].Exec, lets other programs start while this one waits. It is then called
+// A Hold is an error of [Spec].Exec that lets other programs start while this one waits. It is then called
 // for the verdict. waiting tells whether the process is still there, and ctx ends with the run.
 type Hold func(ctx context.Context, waiting func() bool) error
 
 func (Hold) Error() string { return "the program waits for a decision" }
 
-// A Refusal, returned by [Spec].Exec or a [Hold], is written to the standard error of the process.
+// A Refusal is an error of [Spec].Exec or a [Hold] that is written to the standard error of the process.
 type Refusal string
 
 func (r Refusal) Error() string { return string(r) }

@@ -106,7 +106,7 @@ func (a *Asker) ask(surface Surface) error {
 	// Bubble Tea reads the keys and runs the loop. Its renderer would change modes that belong to the agent.
 	_, err := tea.NewProgram(m, tea.WithContext(surface.Context()), tea.WithInput(surface), tea.WithOutput(io.Discard),
 		tea.WithoutRenderer(), tea.WithoutSignalHandler()).Run()
-	if surface.Context().Err() != nil {
+	if errors.Is(err, context.Canceled) {
 		return nil
 	}
 	return err

@@ -118,10 +118,12 @@ func (d *dashboard) search(k tea.KeyPressMsg) {
 }
 
 func (d *dashboard) pasted(s string) {
-	if d.mode == searching {
+	switch d.mode {
+	case searching:
 		d.panes[d.focus].filter += strings.Map(text.OrSpace, s)
-	} else if d.mode == answering {
+	case answering:
 		d.prompt.paste(s)
+	default:
 	}
 }
 
@@ -143,11 +145,12 @@ func (d *dashboard) pointedAt(id paneID, msg tea.MouseMsg, line, room int) {
 		}
 	case tea.MouseWheelMsg:
 		by := map[tea.MouseButton]int{tea.MouseWheelUp: -1, tea.MouseWheelDown: 1}[msg.Button]
-		if id == sessionsPane || id == questionsPane || by == 0 {
+		switch {
+		case id == sessionsPane || id == questionsPane || by == 0:
 			d.move(id, by)
-		} else if by < 0 {
+		case by < 0:
 			d.move(id, p.top-3-p.cursor) // the text scrolls at once
-		} else {
+		default:
 			d.move(id, p.top+room+2-p.cursor)
 		}
 	}

@@ -34,7 +34,7 @@ func (s *Session) Watch(ctx context.Context, changed func() (ignored []string)) 
 		if watcher == nil || !s.addWatches(watcher, ignored) {
 			select {
 			case <-events:
-			case <-failures:
+			case <-failures: //nolint:errcheck // events were lost, so it is time to look
 			case <-time.After(recheckTime):
 			case <-ctx.Done():
 			}

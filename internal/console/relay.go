@@ -74,11 +74,12 @@ func (r *relay) copy(to, from *os.File) error {
 	buf := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buf)
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		case errors.Is(err, os.ErrDeadlineExceeded):
 			return copyRest(to, from)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if sent, err := to.Write(buf[:n]); err != nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
@@ -25,6 +26,7 @@ type Screen struct {
 	filter   filter
 	emulator *vt.Emulator
 	reply    func([]byte)
+	half     []byte // of a character, which a prompt must not come between
 	pen      uv.Style
 	beneath  []byte // the main screen, while the alternate one covers it
 }
@@ -59,10 +61,12 @@ func (s *Screen) reset(width, height int) {
 		return false
 	})
 	// The emulator would loop for as long as a count says.
-	for _, final := range "bIZ" {
+	for _, final := range "bIXZ" {
 		e.RegisterCsiHandler(int(final), func(params ansi.Params) bool {
-			count, _, _ := params.Param(0, 1)
-			return count > 4*maxSide
+			if count, _, _ := params.Param(0, 1); count > 4*maxSide {
+				params[0] = 4 * maxSide
+			}
+			return false
 		})
 	}
 	go func() {
@@ -95,6 +99,14 @@ func (s *Screen) guarded(f func()) {
 
 // Feed appends to out what the terminal is to get for the command's output.
 func (s *Screen) Feed(out, output []byte) []byte {
+	if len(s.half) > 0 {
+		output, s.half = append(s.half, output...), nil
+	}
+	for i := max(len(output)-utf8.UTFMax+1, 0); i < len(output); i++ {
+		if !utf8.FullRune(output[i:]) {
+			output, s.half = output[:i], slices.Clone(output[i:])
+		}
+	}
 	start := len(out)
 	out = s.filter.pass(out, output)
 	s.guarded(func() {
@@ -132,7 +144,7 @@ func (s *Screen) Transcript() string {
 }
 
 // Undo returns what puts the terminal back as the command found it.
-func (s *Screen) Undo() []byte { return s.filter.undo() }
+func (s *Screen) Undo() []byte { return append(s.filter.pass(nil, s.half), s.filter.undo()...) }
 
 // interrupt ends a sequence that the terminal has only half of.
 const interrupt = "\x18\x1b\\"

@@ -1,5 +1,5 @@
 // Package session supervises one run: it joins a workspace, a policy, a
-// sandbox, the gateway and the history. It prints nothing.
+// sandbox, the gateway, approvals and the history. It prints nothing.
 //
 // It records before it acts. What cannot be recorded does not start or connect.
 package session
