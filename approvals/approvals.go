@@ -6,6 +6,7 @@
 package approvals
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
@@ -17,16 +18,24 @@ import (
 // A Request is something that waits for permission. Its strings may come from the sandbox.
 type Request struct {
 	Kind   event.Kind `json:"kind"`
-	Target string     `json:"target"` // as it is shown
-	// Exact tells apart requests whose Target is the same only because it is shortened or redacted.
-	Exact string `json:"-"`
+	Target string     `json:"target"` // in full, for the person who decides
+	// Redacted stands for Target wherever that is stored or passed on. If empty, Target holds no secret.
+	Redacted string `json:"-"`
+	// Exact tells apart requests that have the same Target.
+	Exact   string `json:"-"`
+	Program string `json:"program,omitempty"` // the file of a command, and where that leads
 	// Covers is what an answer for the session, or for always, allows. If empty, only once is possible.
 	Covers    string    `json:"covers,omitempty"`
 	Rule      string    `json:"rule"`
 	Reason    string    `json:"reason"`
 	Cwd       string    `json:"cwd,omitempty"`
 	Processes []Process `json:"processes,omitempty"` // the one that asks, then its parents
+	// Always makes Covers a part of the user's policy, or says why it cannot.
+	Always func() error `json:"-"`
 }
+
+// Label is the Target as it may be stored.
+func (r Request) Label() string { return cmp.Or(r.Redacted, r.Target) }
 
 // A Process is one that runs in the sandbox.
 type Process struct {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -28,8 +27,6 @@ type Keeper interface {
 	Record(...event.Event) error
 	// SaveGrants replaces the session's grants.
 	SaveGrants([]Grant) error
-	// AllowAlways adds to the user's policy.
-	AllowAlways(kind event.Kind, covers string) error
 }
 
 // A Queue holds the questions of one session. It is safe for concurrent use.
@@ -89,7 +86,7 @@ func (g Grant) decision() policy.Decision {
 	if !g.Denies {
 		return policy.Decision{Verdict: policy.Allow, Rule: "approved: " + string(g.Scope)}
 	}
-	d := policy.Decision{Rule: "the user's answer", Reason: "the user denied " + g.Target, Hint: "to be asked again, `oxpen revoke " + g.ID[:8] + "`"}
+	d := policy.Decision{Rule: "the user's answer", Reason: "the user denied " + g.Target, Hint: "`oxpen grants` lists the answer, and `oxpen revoke` takes it back"}
 	if g.Reason != "" {
 		d.Reason += ": " + g.Reason
 	}
@@ -180,7 +177,7 @@ func (q *Queue) leave(w *waiter, why string, timedOut bool) {
 			question.waiters = slices.Delete(question.waiters, i, i+1)
 			d := question.unanswered(why)
 			if timedOut {
-				_ = q.record(question.Target, d, "", ByTimeout) // it is refused either way
+				_ = q.record(question.Label(), d, "", ByTimeout) // it is refused either way
 			}
 			w.decision <- d
 			q.announce()
@@ -224,32 +221,35 @@ func (q *Queue) Answer(id string, a Answer) error {
 		return ErrUnknown
 	}
 	asked := q.questions[i]
-	g := Grant{ID: q.exactID(asked.Request), Session: q.session, Kind: asked.Kind, Target: asked.Target, Scope: a.Scope}
+	g := Grant{ID: q.exactID(asked.Request), Session: q.session, Kind: asked.Kind, Target: asked.Label(), Scope: a.Scope}
 	switch {
 	case !a.Allow:
 		g.Denies, g.Scope, g.Reason = true, Session, a.Reason
 	case a.Scope == Once:
-	case a.Scope != Session && a.Scope != Always || asked.Covers == "":
-		return fmt.Errorf("this request can be allowed once, but not for %q", a.Scope)
+	case a.Scope != Session && a.Scope != Always || asked.Covers == "" || a.Scope == Always && asked.Always == nil:
+		return errors.New("this request can be allowed only once")
 	default:
 		g.ID, g.Target = q.coverID(asked.Request), asked.Covers
 	}
 	d := g.decision()
-	if err := q.record(asked.Target, policy.Decision{Verdict: d.Verdict, Rule: asked.Rule, Reason: g.Reason}, g.Scope, a.Way); err != nil {
+	if err := q.record(asked.Label(), policy.Decision{Verdict: d.Verdict, Rule: asked.Rule, Reason: g.Reason}, g.Scope, a.Way); err != nil {
 		return err
 	}
 	defer q.announce()
 	var err error
 	switch g.Scope {
 	case Once:
-		return q.allowOnce(asked, g)
+		err = q.allowOnce(asked, g)
 	case Always:
-		err = q.keeper.AllowAlways(asked.Kind, asked.Covers)
+		err = asked.Always()
 	case Session:
 		err = q.setGrant(g.ID, &g)
 	}
 	if err != nil {
-		return err
+		failed := event.Event{Kind: event.Approval, Target: asked.Label(), Scope: string(g.Scope), Via: string(a.Way), Reason: "the answer had no effect: " + err.Error()}
+		return errors.Join(err, q.keeper.Record(failed))
+	} else if g.Scope == Once {
+		return nil
 	}
 	q.questions = slices.DeleteFunc(q.questions, func(other *question) bool {
 		if other != asked && q.coverID(other.Request) != g.ID {

@@ -30,11 +30,6 @@ func (k *keeper) SaveGrants(grants []approvals.Grant) error {
 	return nil
 }
 
-func (k *keeper) AllowAlways(_ event.Kind, covers string) error {
-	k.always = append(k.always, covers)
-	return nil
-}
-
 // A scene runs on a fake clock.
 type scene struct {
 	*approvals.Queue
@@ -58,9 +53,12 @@ func waits() bool { return true }
 
 func (s *scene) ask(target string, alive func() bool) caller {
 	c := caller{make(chan policy.Decision, 1)}
-	go func() {
-		c.decision <- s.Ask(s.t.Context(), approvals.Request{Kind: event.Exec, Target: target, Covers: strings.Fields(target)[0]}, alive)
-	}()
+	r := approvals.Request{Kind: event.Exec, Target: target, Covers: strings.Fields(target)[0]}
+	r.Always = func() error {
+		s.always = append(s.always, r.Covers)
+		return nil
+	}
+	go func() { c.decision <- s.Ask(s.t.Context(), r, alive) }()
 	synctest.Wait()
 	return c
 }

@@ -246,6 +246,9 @@ func TestExecOnATerminal(t *testing.T) {
 	s.Run("oxpen", "run", "--detach", "--name", "s", "--", "sleep", "600")
 	s.send("oxpen exec s -- env 'PS1=in''ner> ' bash --norc\r", "inner> ")
 	s.send("stty size; setsid sleep 600 &\r", "24 80")
+	s.send("oxpen request /etc/hostname\r")
+	s.see(armed)
+	s.send("y", "/run/oxpen/shared/")
 	s.send("exit 4\r", prompt)
 	if got := s.output("echo $?"); got != "4\r\n" {
 		t.Errorf("the status is %q", got)

@@ -19,6 +19,8 @@ import (
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == wire.InitName && os.Getpid() == 1 {
 		pid1.Main()
+	} else if len(os.Args) > 2 && os.Args[0] == wire.StarterName {
+		pid1.Become(os.Args[1], os.Args[2:])
 	}
 }
 

@@ -107,7 +107,9 @@ func (w *watcher) exec(id uint64, t *task, dir int32, path, argv uint64) {
 	if err == nil {
 		p.Args, err = t.arguments(argv)
 	}
-	if err == nil && w.spec.Exec != nil && w.listener.Waiting(id) {
+	// A starter does nothing but the next exec, which is reported.
+	starter := p.Path == sandbox.BinDir+"/oxpen" && len(p.Args) > 2 && p.Args[0] == wire.StarterName
+	if err == nil && !starter && w.spec.Exec != nil && w.listener.Waiting(id) {
 		w.tree.reported(p.PID)
 		err = w.spec.Exec(p)
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -24,17 +25,19 @@ type commandRule struct {
 // irreversible is what the built-in rules ask about. The list is short, because people stop reading questions that come often.
 var irreversible = []string{
 	"npm publish", "npm unpublish", "pnpm publish", "yarn publish", "bun publish", "cargo publish", "cargo yank",
-	"twine upload", "poetry publish", "uv publish", "gem push", "mvn deploy", "gradle publish", "dotnet nuget push",
+	"twine upload", "poetry publish", "uv publish", "gem push", "mvn deploy", "mvnw deploy", "gradle publish", "gradlew publish", "dotnet nuget push",
 	"docker push", "podman push", "gh release create", "gh release delete", "gh repo delete", "gh pr merge",
 	"terraform apply", "terraform destroy", "tofu apply", "tofu destroy", "pulumi up", "pulumi destroy", "cdk deploy", "cdk destroy",
 	"kubectl apply", "kubectl delete", "helm install", "helm upgrade", "helm uninstall",
 	"fly deploy", "flyctl deploy", "vercel deploy", "netlify deploy", "wrangler deploy", "firebase deploy", "serverless deploy",
 }
 
+const notInRule = "*|&;<>\"'`$\x00"
+
 func intoCommands(list *[]commandRule) func(Entry) *problem {
 	return func(e Entry) *problem {
 		const form = `write a program and its leading words, such as "terraform apply"`
-		if strings.ContainsAny(e.Value, "*|&;<>\"'`$\x00") {
+		if strings.ContainsAny(e.Value, notInRule) {
 			return problemf("%q holds a pattern or a shell's syntax, which a rule cannot", e.Value).fix(form + "; it covers whatever follows them")
 		}
 		if fields := strings.Fields(e.Value); len(fields) == 0 || isOption(fields[0]) || strings.Contains(fields[0], "/") && !path.IsAbs(fields[0]) {
@@ -71,7 +74,7 @@ func (r commandRule) matches(c Command, allows bool) bool {
 		if word, dashed := strings.CutPrefix(name, r.program+"-"); dashed && !allows && slices.Index(r.words, word) == 0 {
 			name, args = r.program, append([]string{word}, args...) // git-push is git push
 		}
-		if (name == r.program || file == r.program) && leads(r.words, args, allows) && hasOptions(args, r.options) {
+		if (name == r.program || file == r.program) && (allows && surelyLeads(r.words, args) || !allows && mayLead(r.words, args)) && hasOptions(args, r.options) {
 			return true
 		}
 	}
@@ -86,25 +89,59 @@ func disguises(link, file string) bool {
 	return system(file) && !system(link) && !strings.HasPrefix(path.Base(file), path.Base(link))
 }
 
-// leads reports whether words come first in args, apart from options and what may be their values.
-func leads(words, args []string, allows bool) bool {
+// mayLead reports whether words come first in args, apart from options and what may be their values.
+func mayLead(words, args []string) bool {
+	// Each reading is at one of the words. All are followed at once.
+	at := []int{0}
 	for i, arg := range args {
-		mayBeValue := i > 0 && isOption(args[i-1]) && !strings.Contains(args[i-1], "=")
+		if isOption(arg) || slices.Contains(at, len(words)) {
+			continue
+		}
+		var next []int
+		for _, w := range at {
+			if mayBeValue(args, i) {
+				next = append(next, w)
+			}
+			if arg == words[w] {
+				next = append(next, w+1)
+			}
+		}
+		at = slices.Compact(next)
+	}
+	return slices.Contains(at, len(words))
+}
+
+func mayBeValue(args []string, i int) bool {
+	return i > 0 && isOption(args[i-1]) && !strings.Contains(args[i-1], "=") && !strings.HasPrefix(args[i-1], "--no-") && args[i-1][0] != '+'
+}
+
+// takeValues are the options that the common tools put before a subcommand, with a value.
+var takeValues = []string{"-C", "-c", "-n", "--git-dir", "--work-tree", "--namespace", "--context", "--kubeconfig", "--prefix", "--cwd", "--manifest-path", "--config"}
+
+// surelyLeads is mayLead for a rule that allows. In `npm --tag test publish`, test is no subcommand.
+func surelyLeads(words, args []string) bool {
+	for i, arg := range args {
 		switch {
 		case len(words) == 0:
 			return true
-		case isOption(arg):
-		case arg == words[0] && allows && mayBeValue && len(args[i-1]) == 2 && i+1 < len(args):
-			// In `git -C status push` it is a folder.
-		case arg == words[0] && mayBeValue && leads(words, args[i+1:], allows):
-			return true
-		case arg == words[0]:
-			words = words[1:]
-		case !mayBeValue:
+		case isOption(arg), i > 0 && slices.Contains(takeValues, args[i-1]) && arg != words[0]:
+		case arg != words[0], mayBeValue(args, i) && slices.ContainsFunc(args[i+1:], func(later string) bool { return !isOption(later) }):
 			return false
+		default:
+			words = words[1:]
 		}
 	}
 	return len(words) == 0
+}
+
+func dryRun(args []string) bool {
+	dry := false
+	for _, arg := range args {
+		if strings.Contains(arg, "-dry-run") {
+			dry = slices.Contains([]string{"--dry-run", "--dry-run=client", "--dry-run=server", "--dry-run=true"}, arg)
+		}
+	}
+	return dry
 }
 
 func hasOptions(args, options []string) bool {
@@ -160,19 +197,45 @@ func (p *Policy) DecideCommand(c Command) (d Decision, entry string) {
 		}
 	}
 	// The built-in rules must not turn an allow-list's refusal into a question.
-	if e, ok := findCommand(builtInCommands, c, false); ok && fallback.Verdict != Deny && !slices.Contains(c.Args, "--dry-run") {
+	if e, ok := findCommand(builtInCommands, c, false); ok && fallback.Verdict != Deny && !dryRun(c.Args) {
 		return refuse(Ask, e, "cannot be undone from inside the sandbox")
 	}
 	if fallback.Verdict == Allow || len(c.Paths) == 0 {
 		return fallback, ""
 	}
-	file := c.Paths[0]
-	if last := c.Paths[len(c.Paths)-1]; disguises(file, last) {
+	entry = p.entryFor(c)
+	d, _ = refuse(fallback.Verdict, Entry{cmp.Or(entry, c.Name()), fallback.Rule}, "is not an allowed command")
+	return d, entry
+}
+
+// entryFor gives the program's name. If rules ask about some of its uses, it adds the first word, or the entry would override them.
+func (p *Policy) entryFor(c Command) string {
+	name, asked := c.Name(), builtInCommands
+	for _, l := range p.layers {
+		asked = slices.Concat(asked, l.commands.ask)
+	}
+	asked = slices.DeleteFunc(slices.Clone(asked), func(r commandRule) bool { return r.program != name })
+	plain := func(word string) bool {
+		return !isOption(word) && len(strings.Fields(word)) == 1 && !strings.ContainsAny(word, notInRule)
+	}
+	switch {
+	case !plain(name):
+	case len(asked) == 0:
+		return name
+	case len(c.Args) > 0 && plain(c.Args[0]) && !slices.ContainsFunc(asked, func(r commandRule) bool { return len(r.words) == 0 || r.words[0] == c.Args[0] }):
+		return name + " " + c.Args[0]
+	}
+	return ""
+}
+
+// Name is what the program is called, unless a link disguises it.
+func (c Command) Name() string {
+	if len(c.Paths) == 0 {
+		return ""
+	}
+	file, last := c.Paths[0], c.Paths[len(c.Paths)-1]
+	if disguises(file, last) {
 		file = last
 	}
-	d, entry = refuse(fallback.Verdict, Entry{path.Base(file), fallback.Rule}, "is not an allowed command")
-	if len(strings.Fields(entry)) != 1 {
-		entry = "" // as a rule it would mean another program
-	}
-	return d, entry
+	return path.Base(file)
 }

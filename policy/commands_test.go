@@ -35,6 +35,8 @@ allow = ["ls", "sh", "python", "git status"]`)
 			"make test":                                    policy.Allow,
 			"x>/usr/bin/npm>/usr/lib/npm-cli.js publish": policy.Ask,
 			"npm publish --dry-run":                      policy.Allow,
+			"npm publish --dry-run --no-dry-run":         policy.Ask,
+			"kubectl apply --dry-run=client":             policy.Allow,
 			"npm install":                                policy.Allow,
 			"terraform -chdir=infra apply":               policy.Ask,
 			"cargo +nightly publish":                     policy.Allow,
@@ -46,6 +48,9 @@ allow = ["ls", "sh", "python", "git status"]`)
 			"git -C dir status":                       policy.Allow,
 			"/r/ls>/usr/bin/rm":                       policy.Deny,
 			"git -C status push":                      policy.Deny,
+			"git --tag status push":                   policy.Deny,
+			"git -p push status":                      policy.Deny,
+			"git --no-pager status dir":               policy.Allow,
 			"git":                                     policy.Deny,
 			"npm publish":                             policy.Deny,
 		},
@@ -56,6 +61,19 @@ allow = ["ls", "sh", "python", "git status"]`)
 			if d.Verdict != want || want != policy.Allow && (d.Rule == "" || d.Reason == "" || d.Hint == "") {
 				t.Errorf("%s: got %+v, want %s", line, d, want)
 			}
+		}
+	}
+}
+
+// An answer of always must not override the rules that ask.
+func TestEntryIsNoWiderThanNeeded(t *testing.T) {
+	p := merge(t, "commands.default = 'ask'")
+	for line, want := range map[string]string{
+		"ls -l": "ls", "/tmp/ls>/bin/rm a": "rm", "npm test a": "npm test", "npm publish a": "npm publish", "npm -g": "", "gh release list": "",
+	} {
+		words := strings.Fields(line)
+		if _, got := p.DecideCommand(policy.Command{Paths: strings.Split(words[0], ">"), Args: words[1:]}); got != want {
+			t.Errorf("%s: got %q, want %q", line, got, want)
 		}
 	}
 }

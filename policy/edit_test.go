@@ -39,10 +39,12 @@ func TestEditKeepsTheRestOfTheFile(t *testing.T) {
 
 // A value comes from the sandbox, and must not be able to write a rule of its own.
 func FuzzEditAddsOnlyItsValue(f *testing.F) {
-	f.Add("/a\"]\n[network]\ndefault = \"allow\"\n#\\")
-	f.Add("/\xff")
-	f.Fuzz(func(t *testing.T, value string) {
-		data, err := policy.Edit{Repo: "/r", List: policy.ReadPaths, Value: value}.Apply("p", nil)
+	const breakOut = "\"]\n[network]\ndefault = \"allow\"\n#\\"
+	f.Add("/r", "a"+breakOut)
+	f.Add("/r"+breakOut, `a\ b]`)
+	f.Add("/r", "\xff")
+	f.Fuzz(func(t *testing.T, root, value string) {
+		data, err := policy.Edit{Repo: root, List: policy.AllowedCommands, Value: value}.Apply("p", nil)
 		if err != nil {
 			return
 		}
@@ -50,8 +52,8 @@ func FuzzEditAddsOnlyItsValue(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		p := policy.Merge(layer, layer.Repo("/r"))
-		if len(p.Files.Read) != 1 || p.Files.Read[0].Value != value || p.Decide(host(t, "a.test"), 443).Verdict != policy.Ask {
+		entries := layer.Repo(root).Entries(policy.AllowedCommands)
+		if len(entries) != 1 || entries[0].Value != value || policy.Merge(layer, layer.Repo(root)).Decide(host(t, "a.test"), 443).Verdict != policy.Ask {
 			t.Errorf("the file became %q", data)
 		}
 	})

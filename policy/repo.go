@@ -53,7 +53,6 @@ type List string
 const (
 	AllowedHosts    List = "network.allow"
 	AllowedCommands List = "commands.allow"
-	ReadPaths       List = "files.read"
 )
 
 func (list List) key() []string { return strings.Split(string(list), ".") }
@@ -63,8 +62,6 @@ func (l *Layer) Entries(list List) (entries []Entry) {
 	switch list {
 	case AllowedHosts:
 		return l.allowed
-	case ReadPaths:
-		return l.files.Read
 	case AllowedCommands:
 		for _, r := range l.commands.allow {
 			entries = append(entries, r.Entry)

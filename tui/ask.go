@@ -102,7 +102,7 @@ func (a *Asker) ask(surface Surface) error {
 	if m.refresh(time.Now()) != nil {
 		return nil
 	}
-	a.Alert("may the sandbox " + verb(m.prompt.question.Kind) + " " + m.prompt.question.Target + "?")
+	a.Alert("may the sandbox " + verb(m.prompt.question.Kind) + " " + m.prompt.question.Label() + "?")
 	// Bubble Tea reads the keys and runs the loop. Its renderer would change modes that belong to the agent.
 	_, err := tea.NewProgram(m, tea.WithContext(surface.Context()), tea.WithInput(surface), tea.WithOutput(io.Discard),
 		tea.WithoutRenderer(), tea.WithoutSignalHandler()).Run()

@@ -158,6 +158,9 @@ func (p *prompt) details(width int) (lines []string) {
 	add := func(label, value string) {
 		lines = append(lines, faint.Render(fit(label, 6))+text.Abridge(text.Safe(value), width-6))
 	}
+	if q.Program != "" {
+		add("file", q.Program)
+	}
 	add("why", q.Reason)
 	add("rule", q.Rule)
 	if q.Cwd != "" {

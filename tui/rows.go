@@ -165,7 +165,7 @@ func eventRow(e event.Event) row {
 		label = piece{urgent, "answer"}
 		what.text = cmp.Or(e.Scope, e.Via) + ": " + e.Target
 		if e.Verdict == nil {
-			what.text = "revoked: " + e.Target
+			what.text = cmp.Or(e.Reason, "revoked") + ": " + e.Target
 		} else if e.Denied() && e.Scope != "" {
 			what.text = "no: " + e.Target
 		}

@@ -62,7 +62,7 @@ var connect = approvals.Question{
 
 func TestPromptViews(t *testing.T) {
 	long := approvals.Question{ID: "q2", Request: approvals.Request{
-		Kind: event.Exec, Target: "deploy " + hostile + strings.Repeat(" --word 日本", 150), Covers: hostile, Rule: hostile, Reason: hostile, Cwd: hostile,
+		Kind: event.Exec, Target: "deploy " + hostile + strings.Repeat(" --word 日本", 150), Covers: hostile, Program: hostile, Rule: hostile, Reason: hostile, Cwd: hostile,
 		Processes: []approvals.Process{{Command: hostile}},
 	}}
 	for name, p := range map[string]prompt{

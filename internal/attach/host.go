@@ -256,6 +256,13 @@ func (h *Host) Suspend() {
 	}
 }
 
+// Hurry gives a viewer a few seconds more to take the output. One on a frozen connection never would.
+func (h *Host) Hurry() {
+	if v := h.viewer.Load(); v != nil && v.output.Load() != nil {
+		_ = v.output.Load().SetWriteDeadline(time.Now().Add(6 * time.Second)) // it may be closed already
+	}
+}
+
 // Close waits for the last output. The command must have ended.
 func (h *Host) Close() error {
 	if h.ended == nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"os"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/oxpen/oxpen/internal/console"
 	"github.com/oxpen/oxpen/internal/control"
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/workspace"
 )
 
 func (a *app) execCommand() *cobra.Command {
@@ -30,7 +32,7 @@ func (a *app) execCommand() *cobra.Command {
 				return err
 			}
 			return about(s, untilListening(s, func() (err error) {
-				a.exit, err = a.execIn(clientOf(s), args[1:])
+				a.exit, err = a.execIn(cmd.Context(), s, args[1:])
 				return err
 			}))
 		},
@@ -39,7 +41,7 @@ func (a *app) execCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) execIn(client control.Client, command []string) (exit int, err error) {
+func (a *app) execIn(ctx context.Context, s *workspace.Session, command []string) (exit int, err error) {
 	streams, err := console.Open()
 	if err != nil {
 		return 0, err
@@ -55,7 +57,7 @@ func (a *app) execIn(client control.Client, command []string) (exit int, err err
 			pipes = append(pipes, int(stream.Pipe.Fd()))
 		}
 	}
-	conn, reply, fds, err := client.Open(request, pipes...)
+	conn, reply, fds, err := clientOf(s).Open(request, pipes...)
 	if err != nil || reply.Op != control.Terminal {
 		return reply.Code, err
 	}
@@ -67,6 +69,9 @@ func (a *app) execIn(client control.Client, command []string) (exit int, err err
 	streams.AllowClipboard(reply.Clipboard)
 	if err := streams.Start(master); err != nil {
 		return 0, err
+	}
+	if reply.Prompts && streams.Interactive() {
+		go prompt(ctx, streams, s.String(), clientOf(s), nil)
 	}
 	go func() {
 		for m := (control.Message{Op: control.Ready}); conn.Send(m) == nil; {

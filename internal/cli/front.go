@@ -119,11 +119,11 @@ func (f *front) asked(q approvals.Question) {
 	if f.host != nil {
 		f.started() // the command itself may be what waits
 	} else if f.ask == askWait {
-		f.messages.say("waiting for approval: "+text.Abridge(q.Target, 200), fmt.Sprintf("answer with `oxpen approve %s` or `oxpen deny %[1]s`", q.ID))
+		f.messages.say("waiting for approval: "+text.Abridge(q.Label(), 200), fmt.Sprintf("answer with `oxpen approve %s` or `oxpen deny %[1]s`", q.ID))
 	}
 	if time.Since(f.notified) > 10*time.Second {
 		f.notified = time.Now()
-		notifyDesktop(f.session, string(q.Kind)+" "+text.Abridge(text.Safe(q.Target), 120))
+		notifyDesktop(f.session, string(q.Kind)+" "+text.Abridge(text.Safe(q.Label()), 120))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/oxpen/oxpen/approvals"
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/control"
+	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
@@ -116,8 +117,12 @@ func (a *app) revokePermanent(g standing) (err error) {
 		return err
 	}
 	for _, s := range a.sessions(g.Checkout) {
-		if _, reloadErr := clientOf(s).Call(control.Message{Op: control.Reload}); !errors.Is(reloadErr, control.ErrNotRunning) {
-			err = errors.Join(err, about(s, reloadErr))
+		reloadErr := untilListening(s, func() error {
+			_, err := clientOf(s).Call(control.Message{Op: control.Reload})
+			return err
+		})
+		if reloadErr != nil && s.State() == workspace.Running {
+			err = errors.Join(err, hint.With(fmt.Errorf("session %s may still allow it: %w", s, reloadErr), "stop that session"))
 		}
 	}
 	return err

@@ -168,8 +168,8 @@ func (p *eventPrinter) print(e event.Event) {
 		detail = strings.Join(slices.DeleteFunc([]string{e.Scope, "by " + e.Via}, func(s string) bool { return s == "" }), ", ")
 	case event.DNS, event.Connect, event.Syscall, event.Share:
 	}
+	detail = strings.Join(slices.DeleteFunc([]string{detail, e.Reason, e.Rule}, func(s string) bool { return s == "" }), "; ")
 	if e.Verdict != nil {
-		detail = strings.Join(slices.DeleteFunc([]string{detail, e.Reason, e.Rule}, func(s string) bool { return s == "" }), "; ")
 		indent := len(what) - len(strings.TrimLeft(what, " "))
 		if what = what[:indent] + e.Verdict.String() + " " + what[indent:]; e.Denied() {
 			c = red

@@ -91,7 +91,7 @@ func (a *app) run(ctx context.Context, req session.Request, detach bool) error {
 	// A reader that has left must not end oxpen in place of the command.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	supervisor := a.supervisor()
-	supervisor.Progress, req.Hold = a.messages.progress, f.ask != askDeny
+	supervisor.Progress, req.Hold, req.Prompts = a.messages.progress, f.ask != askDeny, f.ask == askPrompt
 	f.connect(supervisor)
 	outcome, err := supervisor.Run(ctx, req)
 	if outcome != nil {

@@ -132,8 +132,8 @@ func (c *Console) forward() {
 		case <-c.done:
 			return
 		case caught := <-c.caught:
-			if caught == unix.SIGTERM && len(c.terminated) == 0 {
-				c.terminated <- struct{}{}
+			if caught == unix.SIGTERM {
+				c.Hurry()
 			}
 			if caught == unix.SIGWINCH && c.terminal != nil {
 				c.terminal.resize()
@@ -146,6 +146,9 @@ func (c *Console) forward() {
 		}
 	}
 }
+
+// Hurry lets Close give up on output that nobody reads.
+func (c *Console) Hurry() { offer(c.terminated, struct{}{}) }
 
 // Suspend stops oxpen as the command was stopped, and returns after `fg` or `bg`.
 func (c *Console) Suspend() {

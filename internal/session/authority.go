@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"sync/atomic"
 	"syscall"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/oxpen/oxpen/approvals"
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/policy"
 	"github.com/oxpen/oxpen/sandbox"
@@ -38,24 +40,28 @@ func (a *authority) reload() error {
 	if err != nil {
 		return err
 	}
+	a.policy.Store(a.withRepoOf(user))
+	return nil
+}
+
+func (a *authority) withRepoOf(user *policy.Layer) *policy.Policy {
 	l := a.layers
 	l.repo = a.places.repoLayers(user, a.root)
-	a.policy.Store(l.merge())
-	return nil
+	return l.merge()
 }
 
 // SaveGrants implements approvals.Keeper.
 func (a *authority) SaveGrants(grants []approvals.Grant) error { return saveGrants(a.dir, grants) }
 
-// AllowAlways implements approvals.Keeper.
-func (a *authority) AllowAlways(kind event.Kind, covers string) error {
-	if kind == event.Share {
-		// Such an entry would stop every later run.
-		if err := a.places.checkShare(covers); err != nil {
-			return err
+// allowAlways writes nothing unless that would let the request through.
+func (a *authority) allowAlways(q inquiry) error {
+	err := a.places.editPolicy(policy.Edit{Repo: a.root, List: lists[q.Kind], Value: q.Covers}, func(user *policy.Layer) error {
+		if d := q.decide(a.withRepoOf(user)); d.Verdict != policy.Allow {
+			return hint.With(fmt.Errorf("the rule at %s would still ask", d.Rule), "remove that rule, or answer for the session")
 		}
-	}
-	if err := a.places.editPolicy(policy.Edit{Repo: a.root, List: lists[kind], Value: covers}); err != nil {
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	return a.reload()
@@ -81,7 +87,7 @@ func (a *authority) ask(ctx context.Context, q inquiry) policy.Decision {
 		d.Verdict, d.Hint = policy.Deny, d.Hint+"; with --ask wait it would wait for an answer"
 		return d
 	}
-	q.Rule, q.Reason = d.Rule, d.Reason
+	q.Rule, q.Reason, q.Always = d.Rule, d.Reason, func() error { return a.allowAlways(q) }
 	for _, p := range a.inside.Lineage(q.pid()) {
 		q.Processes = append(q.Processes, approvals.Process{PID: p.PID, Command: text.Abridge(commandLine(p.Args), 400)})
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -30,11 +29,12 @@ func (a *authority) exec(p sandbox.Process) error {
 	} else if d.Verdict != policy.Ask {
 		return a.conclude(p, d)
 	}
+	// The person sees all of it, and by its true name: the agent must not choose what is left out.
+	line, files := append([]string{command.Name()}, command.Args...), strings.Join(command.Paths, " → ")
 	return sandbox.Hold(func(ctx context.Context, waiting func() bool) error {
 		return a.conclude(p, a.ask(ctx, inquiry{
 			Request: approvals.Request{
-				Kind: event.Exec, Target: commandLine(trueName(p)), Exact: strings.Join(trueName(p), "\x00"),
-				Covers: covers, Cwd: p.Dir,
+				Kind: event.Exec, Target: text.Command(line), Redacted: commandLine(line), Exact: files, Program: files, Covers: covers, Cwd: p.Dir,
 			},
 			decide: func(latest *policy.Policy) policy.Decision {
 				d, _ := latest.DecideCommand(command)
@@ -43,11 +43,6 @@ func (a *authority) exec(p sandbox.Process) error {
 			pid: func() int { return p.Parent }, alive: waiting,
 		}))
 	})
-}
-
-// trueName puts the file's own name first, in the place of whatever the caller made up.
-func trueName(p sandbox.Process) []string {
-	return append([]string{path.Base(p.Path)}, p.Args[min(len(p.Args), 1):]...)
 }
 
 func (a *authority) conclude(p sandbox.Process, d policy.Decision) error {

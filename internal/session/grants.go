@@ -20,7 +20,7 @@ import (
 )
 
 // lists says where in the user's policy an answer of "always" goes.
-var lists = map[event.Kind]policy.List{event.Connect: policy.AllowedHosts, event.Exec: policy.AllowedCommands, event.Share: policy.ReadPaths}
+var lists = map[event.Kind]policy.List{event.Connect: policy.AllowedHosts, event.Exec: policy.AllowedCommands}
 
 func grantsFile(dir string) string { return filepath.Join(dir, "grants.json") }
 
@@ -69,7 +69,7 @@ func (p Places) Permanents() (all []Permanent, err error) {
 		return nil, err
 	}
 	for _, key := range user.Repos() {
-		for _, kind := range []event.Kind{event.Connect, event.Exec, event.Share} {
+		for _, kind := range []event.Kind{event.Connect, event.Exec} {
 			for _, entry := range user.Repo(key).Entries(lists[kind]) {
 				all = append(all, Permanent{
 					approvals.Grant{ID: approvals.GrantID(key, kind, entry.Value), Kind: kind, Target: entry.Value, Scope: approvals.Always},
@@ -82,9 +82,12 @@ func (p Places) Permanents() (all []Permanent, err error) {
 }
 
 // Revoke takes the entry out of the user's policy. Sessions that run must then be told to reload.
-func (p Places) Revoke(g Permanent) error { return p.editPolicy(g.edit) }
+func (p Places) Revoke(g Permanent) error {
+	return p.editPolicy(g.edit, func(*policy.Layer) error { return nil })
+}
 
-func (p Places) editPolicy(edit policy.Edit) error {
+// editPolicy writes the new file only if check passes it.
+func (p Places) editPolicy(edit policy.Edit, check func(*policy.Layer) error) error {
 	if err := os.MkdirAll(p.Config, 0o700); err != nil {
 		return err
 	}
@@ -111,7 +114,13 @@ func (p Places) editPolicy(edit policy.Edit) error {
 		}
 		mode = info.Mode().Perm()
 	}
-	if data, err = edit.Apply(p.UserPolicy(), data); err != nil {
+	if data, err = edit.Apply(p.UserPolicy(), data); err == nil {
+		user, err = policy.Parse(p.UserPolicy(), data)
+	}
+	if err == nil {
+		err = check(user)
+	}
+	if err != nil {
 		return err
 	}
 	if err := disk.Replace(file, data, mode); err != nil {

@@ -73,6 +73,7 @@ func (r *run) serveUser(ctx context.Context, socket net.Conn) {
 	case control.Share:
 		reply.Text, err = r.Places.Share(r.session.Dir(), resolved(m.Text), r.recorder.Record)
 	case control.Stop:
+		r.console.Hurry()
 		go r.stop(ctx)
 	case control.Exec:
 		reply.Code, err = r.spawn(ctx, conn, m, fds)
@@ -186,7 +187,7 @@ func (r *run) spawn(ctx context.Context, conn *control.Conn, m control.Message, 
 			defer terminal.Close()
 			master = []int{int(terminal.Fd())}
 		}
-		if err := conn.Send(control.Message{Op: control.Terminal, Clipboard: r.policy.Clipboard.On}, master...); err != nil {
+		if err := conn.Send(control.Message{Op: control.Terminal, Clipboard: r.policy.Clipboard.On, Prompts: r.Prompts}, master...); err != nil {
 			return err
 		}
 		select {

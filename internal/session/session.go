@@ -53,6 +53,8 @@ type Console interface {
 	Start(master *os.File) error
 	// Suspend is called when the command stops, which goes on when it returns.
 	Suspend()
+	// Hurry lets Close give up on output that nobody reads.
+	Hurry()
 	Close() error
 }
 
@@ -85,6 +87,7 @@ type Request struct {
 	Allow      []string
 	Remove     bool // discard the session afterwards
 	Hold       bool // a request that needs approval waits for it, and is not refused at once
+	Prompts    bool // and is shown to whoever has a terminal in the session
 }
 
 // An Outcome is how a run ended.
@@ -107,6 +110,7 @@ type run struct {
 	session   *workspace.Session
 	view      *workspace.View
 	box       sandbox.Sandbox
+	console   Console
 	layers    layers
 	signals   chan syscall.Signal
 	journal   func() (Journal, error)

@@ -137,11 +137,8 @@ func (a *authority) request(ctx context.Context, ask insideRequest, alive func()
 	}
 	name := resolved(ask.Path)
 	d := a.ask(ctx, inquiry{
-		Request: approvals.Request{Kind: event.Share, Target: name, Covers: name},
-		decide: func(p *policy.Policy) policy.Decision {
-			if i := slices.IndexFunc(p.Files.Read, func(e policy.Entry) bool { return e.Value == name }); i >= 0 {
-				return policy.Decision{Verdict: policy.Allow, Rule: p.Files.Read[i].Rule}
-			}
+		Request: approvals.Request{Kind: event.Share, Target: name, Exact: ask.Path},
+		decide: func(*policy.Policy) policy.Decision {
 			return policy.Decision{Verdict: policy.Ask, Rule: "built-in", Reason: "the sandbox gets a file of the host only with approval", Hint: "`oxpen share SESSION PATH` hands one over"}
 		},
 		pid: func() int { return ask.PID }, alive: alive,

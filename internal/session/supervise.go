@@ -23,6 +23,7 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	r.console = streams
 	var serving sync.WaitGroup
 	ctx, stopServing := context.WithCancel(ctx)
 	defer func() {

@@ -103,25 +103,46 @@ func (c *command) start() (pid int, err error) {
 	if err == nil {
 		attr := &syscall.ProcAttr{Env: c.setup.Env, Files: c.stdio, Sys: &syscall.SysProcAttr{Setpgid: true}}
 		if c.task != 0 {
+			// A fork returns only after its exec. Were that held for approval, no other task could start.
+			path, args = sandbox.BinDir+"/oxpen", append([]string{wire.StarterName, path}, args...)
 			attr.Sys = &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal >= 0, Ctty: slices.Index(c.setup.Stdio[:], wire.Terminal)}
 		} else if c.terminal >= 0 {
 			attr.Sys.Foreground, attr.Sys.Ctty = true, c.terminal
 		}
-		pid, err = syscall.ForkExec(path, args, attr)
-		if errors.Is(err, unix.ENOEXEC) {
-			// A shell takes such a file for a script.
-			pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, args[1:]...), attr)
-		}
+		err = orAsScript(path, args, func(path string, args []string) (err error) {
+			pid, err = syscall.ForkExec(path, args, attr)
+			return err
+		})
 	}
+	if err != nil {
+		return 0, commandError(c.setup.Command[0], err)
+	}
+	return pid, nil
+}
+
+// orAsScript does as a shell does, which takes a file that is no program for a script.
+func orAsScript(path string, args []string, run func(string, []string) error) error {
+	if err := run(path, args); !errors.Is(err, unix.ENOEXEC) {
+		return err
+	}
+	return run("/bin/sh", append([]string{"sh", path}, args[1:]...))
+}
+
+func commandError(name string, err error) *sandbox.CommandError {
 	switch {
-	case err == nil:
-		return pid, nil
 	case errors.Is(err, exec.ErrNotFound):
-		return 0, &sandbox.CommandError{Name: args[0], Cause: "command not found", ExitCode: 127}
+		return &sandbox.CommandError{Name: name, Cause: "command not found", ExitCode: 127}
 	case errors.Is(err, fs.ErrNotExist):
-		return 0, &sandbox.CommandError{Name: args[0], Cause: err.Error(), ExitCode: 127}
+		return &sandbox.CommandError{Name: name, Cause: err.Error(), ExitCode: 127}
 	}
-	return 0, &sandbox.CommandError{Name: args[0], Cause: err.Error(), ExitCode: 126}
+	return &sandbox.CommandError{Name: name, Cause: err.Error(), ExitCode: 126}
+}
+
+// Become turns a starter into its task. It never returns.
+func Become(path string, args []string) {
+	failed := commandError(args[0], orAsScript(path, args, func(path string, args []string) error { return syscall.Exec(path, args, os.Environ()) }))
+	fmt.Fprintln(os.Stderr, "oxpen:", failed)
+	os.Exit(failed.ExitCode)
 }
 
 // lookUp searches the command's PATH as a shell does, relative entries included.

@@ -26,7 +26,7 @@ type family struct {
 	ended bool
 }
 
-// maxStarts may wait while one is held for approval.
+// maxStarts may wait while the first command is held for approval.
 const maxStarts = 64
 
 // run must be called on the thread that has the seccomp filter.

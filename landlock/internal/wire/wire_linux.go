@@ -16,6 +16,9 @@ const (
 	FD       = 3
 )
 
+// StarterName is the argv[0] of the process that becomes a further task. Its arguments are the task's file and its whole argv.
+const StarterName = "oxpen-starter"
+
 // A Type says what a Message means and which of its fields are set.
 type Type uint8
 
