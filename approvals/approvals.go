@@ -90,6 +90,7 @@ type Grant struct {
 	Kind    event.Kind `json:"kind"`
 	Target  string     `json:"target"`
 	Scope   Scope      `json:"scope"`
+	Covers  string     `json:"covers,omitempty"` // of the request that a denial is about
 	Denies  bool       `json:"denies,omitempty"`
 	Reason  string     `json:"reason,omitempty"`
 }

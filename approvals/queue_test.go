@@ -139,7 +139,13 @@ func TestAnEmptyAnswerDeniesThatRequestAlone(t *testing.T) {
 	play(t, func(s *scene) {
 		first := s.ask("a 1", waits)
 		s.answer(approvals.Answer{})
-		s.expect("deny deny held", first, s.ask("a 1", waits), s.ask("a 2", waits))
+		second := s.ask("a 2", waits)
+		s.expect("deny deny held", first, s.ask("a 1", waits), second)
+		if questions, _ := s.Pending(); s.Answer(questions[0].ID, approvals.Answer{Allow: true, Scope: approvals.Always}) == nil {
+			t.Error("always took the denial back")
+		}
+		s.answer(approvals.Answer{Allow: true, Scope: approvals.Session})
+		s.expect("deny allow", s.ask("a 1", waits), second)
 	})
 }
 

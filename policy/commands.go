@@ -153,9 +153,20 @@ func hasOptions(args, options []string) bool {
 	return true
 }
 
+// script returns what an interpreter is asked to run, as in `sh deploy.sh` or `python -m twine`.
+func (c Command) script() (Command, bool) {
+	interpreter := slices.Contains([]string{"sh", "bash", "dash", "zsh", "node", "python", "ruby", "perl"}, strings.TrimRight(c.Name(), "0123456789."))
+	i := slices.IndexFunc(c.Args, func(arg string) bool { return !isOption(arg) })
+	if !interpreter || i < 0 || slices.Contains(c.Args[:i], "-c") || slices.Contains(c.Args[:i], "-e") {
+		return c, false
+	}
+	return Command{Paths: []string{c.Args[i], strings.TrimSuffix(c.Args[i], "-cli.js")}, Args: c.Args[i+1:]}, true
+}
+
 func findCommand(rules []commandRule, c Command, allows bool) (Entry, bool) {
+	script, interprets := c.script()
 	for _, r := range rules {
-		if r.matches(c, allows) {
+		if r.matches(c, allows) || interprets && !allows && r.matches(script, false) {
 			return r.Entry, true
 		}
 	}
@@ -197,7 +208,7 @@ func (p *Policy) DecideCommand(c Command) (d Decision, entry string) {
 		}
 	}
 	// The built-in rules must not turn an allow-list's refusal into a question.
-	if e, ok := findCommand(builtInCommands, c, false); ok && fallback.Verdict != Deny && !dryRun(c.Args) {
+	if e, ok := findCommand(builtInCommands, c, false); ok && fallback.Verdict != Deny && !dryRun(c.Args) && !slices.Contains(c.Args, "--help") {
 		return refuse(Ask, e, "cannot be undone from inside the sandbox")
 	}
 	if fallback.Verdict == Allow || len(c.Paths) == 0 {

@@ -64,12 +64,20 @@ func (e Edit) additions(data []byte, settings []setting) (candidates [][]byte) {
 		switch rest := s.key[2:]; {
 		case slices.Equal(rest, key) && len(s.items) == 0:
 			insert(after(s, '['), value)
+		case slices.Equal(rest, key) && bytes.ContainsRune(data[s.end:s.items[0].start], '\n'):
+			// On a line of its own, it takes no other entry's comment.
+			first := data[lineStart(data, s.items[0].start):]
+			insert(after(s, '\n'), string(first[:len(first)-len(bytes.TrimLeft(first, " \t"))])+value+",\n")
 		case slices.Equal(rest, key):
 			insert(s.items[len(s.items)-1].end, ", "+value)
 		case s.kind == unstable.Table && len(rest) < len(key) && slices.Equal(rest, key[:len(rest)]):
 			line := strings.Join(key[len(rest):], ".") + " = [" + value + "]"
 			insert(after(s, '\n'), line+"\n")
 			insert(after(s, '{'), " "+line+",")
+		case len(rest) == len(key) && rest[0] == key[0]:
+			// Beside a sibling that is written with dots.
+			start := lineStart(data, s.start)
+			insert(start, string(data[start:s.start])+key[1]+" = ["+value+"]\n")
 		}
 	}
 	gap := "\n"
@@ -79,6 +87,8 @@ func (e Edit) additions(data []byte, settings []setting) (candidates [][]byte) {
 	insert(len(data), fmt.Sprintf("%s[repo.%s.%s]\n%s = [%s]\n", gap, quote(e.Repo), key[0], key[1], value))
 	return candidates
 }
+
+func lineStart(data []byte, at int) int { return bytes.LastIndexByte(data[:at], '\n') + 1 }
 
 func (e Edit) removal(data []byte, settings []setting) []byte {
 	for _, s := range slices.Backward(settings) {
@@ -91,6 +101,9 @@ func (e Edit) removal(data []byte, settings []setting) []byte {
 				after = bytes.TrimLeft(rest, " \t")
 			} else {
 				before = bytes.TrimSuffix(before, []byte(", "))
+			}
+			if start := lineStart(before, len(before)); len(bytes.TrimSpace(before[start:])) == 0 && bytes.HasPrefix(after, []byte("\n")) {
+				before, after = before[:start], after[1:]
 			}
 			data = slices.Concat(before, after)
 		}

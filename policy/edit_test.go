@@ -11,6 +11,7 @@ func TestEditKeepsTheRestOfTheFile(t *testing.T) {
 	for _, c := range []struct{ before, added, removed string }{
 		{"", table, "[repo.\"/r\".network]\nallow = []\n"},
 		{"# mine\n[network]\nallow = [] # none", "# mine\n[network]\nallow = [] # none\n\n" + table, ""},
+		{"repo.'/r'.network.deny = []\n", "repo.'/r'.network.allow = [\"new.test\"]\nrepo.'/r'.network.deny = []\n", ""},
 		{"[repo.'/other']\n", "[repo.'/other']\n\n" + table, ""},
 		{"[repo.'/r/'] # why\n", "[repo.'/r/'] # why\nnetwork.allow = [\"new.test\"]\n", ""},
 		{"[repo.'/r'.network]\ndeny = []\n", "[repo.'/r'.network]\nallow = [\"new.test\"]\ndeny = []\n", ""},
@@ -18,7 +19,7 @@ func TestEditKeepsTheRestOfTheFile(t *testing.T) {
 		{"repo.'/r'.network.allow = [ # none\n]\n", "repo.'/r'.network.allow = [\"new.test\" # none\n]\n", "repo.'/r'.network.allow = [ # none\n]\n"},
 		{
 			"\ufeff[repo.'/r'.network]\r\nallow = [\r\n  'a.test', # a\r\n]\r\n",
-			"\ufeff[repo.'/r'.network]\r\nallow = [\r\n  'a.test', \"new.test\", # a\r\n]\r\n",
+			"\ufeff[repo.'/r'.network]\r\nallow = [\r\n  \"new.test\",\r\n  'a.test', # a\r\n]\r\n",
 			"\ufeff[repo.'/r'.network]\r\nallow = [\r\n  'a.test', # a\r\n]\r\n",
 		},
 		{"repo.'/r'.network.allow = ['a.test']\n", "repo.'/r'.network.allow = ['a.test', \"new.test\"]\n", "repo.'/r'.network.allow = ['a.test']\n"},

@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,10 +92,19 @@ func (a *Asker) update(list []approvals.Question, open bool) {
 // due leaves out what has timed out, so that an agent which nobody attends gets its screen back.
 // What was put off returns only for a request that comes after it would have timed out.
 func (a *Asker) due(now time.Time) []approvals.Question {
-	return slices.DeleteFunc(slices.Clone(a.latest), func(q approvals.Question) bool {
+	due := slices.DeleteFunc(slices.Clone(a.latest), func(q approvals.Question) bool {
 		until, aside := a.aside[q.ID]
 		return aside && now.Before(until) || !now.Before(q.Until) && (aside || !a.showsAll)
 	})
+	slices.SortStableFunc(due, heldFirst)
+	return due
+}
+
+func heldFirst(a, b approvals.Question) int { return min(b.Waiting, 1) - min(a.Waiting, 1) }
+
+// following returns the question after the one with an id, or the first.
+func following(questions []approvals.Question, id string) approvals.Question {
+	return questions[(slices.IndexFunc(questions, func(q approvals.Question) bool { return q.ID == id })+1)%len(questions)]
 }
 
 func (a *Asker) ask(surface Surface) error {
@@ -154,6 +164,11 @@ func (m *overlay) act(c choice, answer approvals.Answer) {
 	switch answer.Way = approvals.ByPrompt; c {
 	case undecided:
 		return
+	case skipped:
+		if due := m.due(time.Now()); len(due) > 0 {
+			m.prompt.show(following(due, m.prompt.question.ID), len(due), time.Now())
+		}
+		return
 	case answered:
 		dealtWith, err = []approvals.Question{m.prompt.question}, m.Answerer.Answer(m.prompt.question.ID, answer)
 	case deniedAll:
@@ -165,6 +180,11 @@ func (m *overlay) act(c choice, answer approvals.Answer) {
 	if err != nil && !errors.Is(err, approvals.ErrUnknown) {
 		m.prompt.failure, m.prompt.typing = err.Error(), false
 		return
+	}
+	if m.prompt.closing = "denied"; answer.Allow {
+		m.prompt.closing = "allowed: " + string(answer.Scope)
+	} else if c == putOff || c == interrupted {
+		m.prompt.closing = "put off; `oxpen approvals` lists it"
 	}
 	for _, q := range dealtWith {
 		m.aside[q.ID] = q.Until
@@ -180,11 +200,20 @@ func (m *overlay) refresh(now time.Time) tea.Cmd {
 	}
 	due := m.due(now)
 	if m.over = len(due) == 0; m.over {
+		// In a pipeline the box stays on the screen.
+		if m.prompt.closing = cmp.Or(m.prompt.closing, "no longer asked here"); m.drawn != nil {
+			m.draw(now)
+		}
 		return tea.Quit
 	}
 	// The question on the screen stays there, even if an older one becomes due.
 	i := max(slices.IndexFunc(due, func(q approvals.Question) bool { return q.ID == m.prompt.question.ID }), 0)
 	m.prompt.show(due[i], len(due), now)
+	m.draw(now)
+	return nil
+}
+
+func (m *overlay) draw(now time.Time) {
 	width, height := m.surface.Size()
 	box, boxWidth := m.prompt.view(width, height, now)
 	if drawn := append(slices.Clone(box), fmt.Sprint(width, height)); !slices.Equal(drawn, m.drawn) {
@@ -193,5 +222,4 @@ func (m *overlay) refresh(now time.Time) tea.Cmd {
 		_, _ = (&colorprofile.Writer{Forward: &downsampled, Profile: m.profile}).WriteString(strings.Join(box, "\n")) // never fails
 		m.surface.Draw(strings.Split(downsampled.String(), "\n"), boxWidth)
 	}
-	return nil
 }

@@ -172,7 +172,10 @@ func (d *dashboard) open(id string) bool {
 
 func (d *dashboard) answer(k tea.KeyPressMsg) tea.Cmd {
 	choice, answer := d.prompt.key(k, d.now())
-	if choice == undecided {
+	if s, _ := d.session(d.prompt.question.Session); choice == skipped && len(s.Questions) > 0 {
+		d.open(following(s.Questions, d.prompt.question.ID).ID)
+	}
+	if choice == undecided || choice == skipped {
 		return nil
 	}
 	q, answerer := d.prompt.question, d.source.Answerer(d.prompt.question.Session)

@@ -29,6 +29,7 @@ type prompt struct {
 	scroll   int
 	hidden   int // lines of the target that did not fit, when last drawn
 	failure  string
+	closing  string // what became of it
 }
 
 // A choice is what a key meant.
@@ -39,6 +40,7 @@ const (
 	answered
 	deniedAll
 	putOff
+	skipped
 	interrupted
 )
 
@@ -69,6 +71,8 @@ func (p *prompt) key(k tea.KeyPressMsg, now time.Time) (choice, approvals.Answer
 		return answered, approvals.Answer{}
 	case name == "N" && p.pending > 1:
 		return deniedAll, approvals.Answer{}
+	case name == "tab" && p.pending > 1:
+		return skipped, approvals.Answer{}
 	case name == "esc":
 		return putOff, approvals.Answer{}
 	case name == "r":
@@ -130,7 +134,7 @@ func (p *prompt) view(screenWidth, screenHeight int, now time.Time) (box []strin
 	content = append(append(append(append(content, ""), details...), ""), choices...)
 	f := frame{style: urgent, title: urgent.Bold(true).Render("oxpen") + " · " + text.Safe(p.session), footer: p.status(inner-2, now)}
 	if p.pending > 1 {
-		f.note = fmt.Sprintf("1 of %d", p.pending)
+		f.note = fmt.Sprintf("%d questions", p.pending)
 	}
 	return f.around(content, width, len(content)+2), width
 }
@@ -184,14 +188,17 @@ func (p *prompt) choices() []string {
 			allow += faint.Render("  for " + text.Safe(covers))
 		}
 	}
+	other := keys("esc", "later")
 	if p.pending > 1 {
-		deny += "  " + keys("N", fmt.Sprintf("all %d", p.pending))
+		deny, other = deny+"  "+keys("N", fmt.Sprintf("all %d", p.pending)), keys("tab", "next", "esc", "later")
 	}
-	return []string{green.Render("allow ") + allow, red.Render("deny  ") + deny + "      " + keys("esc", "later")}
+	return []string{green.Render("allow ") + allow, red.Render("deny  ") + deny + "      " + other}
 }
 
 func (p *prompt) status(width int, now time.Time) string {
 	switch q := p.question; {
+	case p.closing != "":
+		return p.closing
 	case p.typing:
 		typed := string(p.reason)
 		return "reason, then Enter: " + ansi.TruncateLeft(typed, ansi.StringWidth(typed)-(width-22), "") + selected.Render(" ")

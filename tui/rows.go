@@ -110,7 +110,7 @@ func mark(s Session) piece {
 		return piece{green, "● "}
 	case s.State == workspace.Interrupted:
 		return piece{yellow, "! "}
-	case s.Exit != nil && *s.Exit != 0:
+	case s.Exit != nil && !slices.Contains([]int{0, 129, 130, 143}, *s.Exit): // those are a hang-up, Ctrl-C and a stop
 		return piece{red, "✗ "}
 	}
 	return piece{faint, "○ "}
@@ -147,7 +147,12 @@ func hostRow(t tally) row {
 }
 
 func refusalRow(t tally) row {
-	return row{left: []piece{{red, text.Abridge(t.Target, 60)}, {faint, "  " + t.Reason}}, right: []piece{{faint, fmt.Sprint(t.count)}}}
+	reason := t.Reason
+	// Most reasons begin with the target.
+	if subject, rest, ok := strings.Cut(reason, " is "); ok && strings.HasPrefix(t.Target, strings.Trim(subject, "`")) {
+		reason = rest
+	}
+	return row{left: []piece{{red, text.Abridge(t.Target, 60)}, {faint, "  " + reason}}, right: []piece{{faint, fmt.Sprint(t.count)}}}
 }
 
 func eventRow(e event.Event) row {

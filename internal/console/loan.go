@@ -75,9 +75,11 @@ func (t *terminal) lend(l *Loan) bool {
 func (l *Loan) Return() {
 	t := l.terminal
 	t.showing.Lock()
-	out := []byte("\r\x1b[K")
+	var out []byte
 	if !t.shared {
 		out = t.screen.Uncover()
+	} else if l.drawn != nil {
+		out = []byte("\r\n")
 	}
 	_ = writeAll(t.out, t.screen.Feed(out, l.held))
 	t.loan.Store(nil)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"path"
 	"sync/atomic"
 	"syscall"
 
@@ -20,12 +21,12 @@ import (
 // An authority decides for one run: by the policy, and where that says so by asking.
 type authority struct {
 	*recorder
-	places    Places
-	root, dir string // the checkout, and the session's folder
-	holds     bool   // a request may wait for an answer
-	inside    sandbox.Inside
-	queue     *approvals.Queue
-	refused   justRefused
+	places            Places
+	root, dir         string // the checkout, and the session's folder
+	holds             bool   // a request may wait for an answer
+	inside            sandbox.Inside
+	queue             *approvals.Queue
+	refused, approved recent
 
 	layers layers
 	policy atomic.Pointer[policy.Policy]
@@ -89,9 +90,14 @@ func (a *authority) ask(ctx context.Context, q inquiry) policy.Decision {
 	}
 	q.Rule, q.Reason, q.Always = d.Rule, d.Reason, func() error { return a.allowAlways(q) }
 	for _, p := range a.inside.Lineage(q.pid()) {
+		p.Args[0] = path.Base(p.Args[0])
 		q.Processes = append(q.Processes, approvals.Process{PID: p.PID, Command: text.Abridge(commandLine(p.Args), 400)})
 	}
-	return a.queue.Ask(ctx, q.Request, q.alive)
+	answer := a.queue.Ask(ctx, q.Request, q.alive)
+	if ctx.Err() != nil {
+		answer.Hint = d.Hint // the question has gone with the run
+	}
+	return answer
 }
 
 // AskHost implements gateway.Authority.

@@ -16,23 +16,30 @@ import (
 	"github.com/oxpen/oxpen/sandbox"
 )
 
+func commandOf(p sandbox.Process) policy.Command {
+	return policy.Command{Paths: append([]string{p.Path}, p.Links...), Args: p.Args[min(len(p.Args), 1):]}
+}
+
 // exec is for sandbox.Spec. Most commands pass at once.
 func (a *authority) exec(p sandbox.Process) error {
-	command := policy.Command{Paths: append([]string{p.Path}, p.Links...), Args: p.Args[min(len(p.Args), 1):]}
+	command := commandOf(p)
 	d, covers := a.Policy().DecideCommand(command)
 	// Under an allow-list too, the agent can find out why.
 	if p.Path == sandbox.BinDir+"/oxpen" {
 		d = policy.Decision{Verdict: policy.Allow}
 	}
-	if d.Verdict != policy.Allow && a.refused.again(p) {
+	switch {
+	case d.Verdict != policy.Allow && a.refused.has(func(old sandbox.Process) bool { return triesAgain(old, p) }):
 		return errors.New("it has just been refused")
-	} else if d.Verdict != policy.Ask {
+	case d.Verdict != policy.Ask:
 		return a.conclude(p, d)
+	case a.approved.has(func(old sandbox.Process) bool { return a.handsOn(old, p, covers) }):
+		return a.conclude(p, policy.Decision{Verdict: policy.Allow, Rule: "approved: as the program that started it"})
 	}
 	// The person sees all of it, and by its true name: the agent must not choose what is left out.
 	line, files := append([]string{command.Name()}, command.Args...), strings.Join(command.Paths, " → ")
 	return sandbox.Hold(func(ctx context.Context, waiting func() bool) error {
-		return a.conclude(p, a.ask(ctx, inquiry{
+		d := a.ask(ctx, inquiry{
 			Request: approvals.Request{
 				Kind: event.Exec, Target: text.Command(line), Redacted: commandLine(line), Exact: files, Program: files, Covers: covers, Cwd: p.Dir,
 			},
@@ -41,7 +48,11 @@ func (a *authority) exec(p sandbox.Process) error {
 				return d
 			},
 			pid: func() int { return p.Parent }, alive: waiting,
-		}))
+		})
+		if d.Verdict == policy.Allow {
+			a.approved.add(p, 10*time.Second)
+		}
+		return a.conclude(p, d)
 	})
 }
 
@@ -54,34 +65,45 @@ func (a *authority) conclude(p sandbox.Process, d policy.Decision) error {
 	if d.Verdict == policy.Allow {
 		return a.note(e)
 	}
-	a.refused.add(p)
+	a.refused.add(p, time.Second)
 	_ = a.Record(e) // it is refused either way
 	return sandbox.Refusal(fmt.Sprintf("oxpen: refused %s: %s\nrule: %s\nhint: for the user: %s\n",
 		text.Safe(text.Abridge(e.Target, 200)), text.Safe(text.Abridge(d.Reason, 2000)), text.Safe(d.Rule), text.Safe(d.Hint)))
 }
 
-// justRefused remembers refusals for a moment. Some shells try each folder on PATH whatever
-// the error, and /bin is often /usr/bin, so one command would be asked about and refused twice.
-type justRefused struct {
+// triesAgain knows the shells that try each folder on PATH whatever the error. /bin is often /usr/bin.
+func triesAgain(refused, p sandbox.Process) bool {
+	return refused.PID == p.PID && refused.Path != p.Path && slices.Equal(refused.Args, p.Args)
+}
+
+// handsOn knows a shim or a script that passes its arguments to the real program, which is no second use.
+func (a *authority) handsOn(approved, p sandbox.Process, covers string) bool {
+	first := commandOf(approved)
+	_, covered := a.Policy().DecideCommand(first)
+	args := first.Args
+	return covered == covers && (approved.PID == p.PID || approved.PID == p.Parent) && approved.Path != p.Path &&
+		len(args) > 0 && len(p.Args) > len(args) && slices.Equal(p.Args[len(p.Args)-len(args):], args)
+}
+
+// recent remembers processes for a while, so that one command makes one question. All must get the same while.
+type recent struct {
 	mu   sync.Mutex
 	list []sandbox.Process
 }
 
-func (j *justRefused) add(p sandbox.Process) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.list = append(j.list, p)
-	time.AfterFunc(time.Second, func() {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.list = j.list[1:]
+func (r *recent) add(p sandbox.Process, while time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.list = append(r.list, p)
+	time.AfterFunc(while, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.list = r.list[1:]
 	})
 }
 
-func (j *justRefused) again(p sandbox.Process) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.ContainsFunc(j.list, func(old sandbox.Process) bool {
-		return old.PID == p.PID && old.Path != p.Path && slices.Equal(old.Args, p.Args)
-	})
+func (r *recent) has(match func(sandbox.Process) bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(r.list, match)
 }

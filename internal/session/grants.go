@@ -112,7 +112,9 @@ func (p Places) editPolicy(edit policy.Edit, check func(*policy.Layer) error) er
 		if data, err = os.ReadFile(file); err != nil || statErr != nil {
 			return errors.Join(err, statErr)
 		}
-		mode = info.Mode().Perm()
+		if mode = info.Mode().Perm(); mode&0o200 == 0 {
+			return hint.With(fmt.Errorf("%s is read-only", file), "answer for the session instead, or edit the file by hand")
+		}
 	}
 	if data, err = edit.Apply(p.UserPolicy(), data); err == nil {
 		user, err = policy.Parse(p.UserPolicy(), data)

@@ -55,6 +55,9 @@ func (p Places) Share(dir, name string, record func(...event.Event) error) (stri
 	if resolved(name) != name {
 		return "", fmt.Errorf("%s has become a link", name)
 	}
+	if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%s does not exist", name)
+	}
 	from, err := os.OpenRoot(filepath.Dir(name))
 	if err != nil {
 		return "", err
@@ -134,6 +137,9 @@ func (c *copier) file(f *os.File, name string, info fs.FileInfo) error {
 func (a *authority) request(ctx context.Context, ask insideRequest, alive func() bool) (string, error) {
 	if !filepath.IsAbs(ask.Path) || strings.ContainsRune(ask.Path, 0) {
 		return "", errors.New("the path must be absolute")
+	}
+	if err := a.places.checkShare(filepath.Clean(ask.Path)); err != nil {
+		return "", err
 	}
 	name := resolved(ask.Path)
 	d := a.ask(ctx, inquiry{

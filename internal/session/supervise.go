@@ -70,13 +70,14 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 		exit, err = r.start(ctx, spec)
 	}
 	failed, neverRan := errors.AsType[*sandbox.CommandError](err)
-	if r.launched = r.recorder != nil && !neverRan; neverRan && len(r.recorder.latest()) == 0 {
-		err = hint.With(err, commandRemedy(failed))
+	if r.launched = r.recorder != nil && !neverRan; !neverRan {
+		return exit, err
 	}
-	if neverRan {
-		exit = failed.ExitCode
+	if refusals := r.recorder.latest(); len(refusals) > 0 {
+		failed.Cause = refusals[0].Reason
+		return failed.ExitCode, hint.With(failed, refusals[0].Hint)
 	}
-	return exit, err
+	return failed.ExitCode, hint.With(err, commandRemedy(failed))
 }
 
 func (r *run) environment(dir string) []string {
