@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -140,6 +141,12 @@ func commandError(name string, err error) *sandbox.CommandError {
 
 // Become turns a starter into its task. It never returns.
 func Become(path string, args []string) {
+	// Only a signal without a handler can end a process whose exec is held, and os/signal cannot remove Go's.
+	for _, sig := range []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM} {
+		const maskSize = 8
+		var defaultAction [4]uintptr
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&defaultAction)), 0, maskSize, 0, 0)
+	}
 	failed := commandError(args[0], orAsScript(path, args, func(path string, args []string) error { return syscall.Exec(path, args, os.Environ()) }))
 	fmt.Fprintln(os.Stderr, "oxpen:", failed)
 	os.Exit(failed.ExitCode)
