@@ -77,6 +77,7 @@ func (r *run) serveUser(ctx context.Context, socket net.Conn) {
 		go r.stop(ctx)
 	case control.Exec:
 		reply.Code, err = r.spawn(ctx, conn, m, fds)
+		_ = r.recorder.journal.Flush() // for an `oxpen log` that follows at once; the next event meets a failure
 	case control.Attach:
 		err = hint.With(errors.New("it has no terminal of its own, because it was started in a pipe or a script"), "start a session with --detach or on a terminal to attach to it; `oxpen exec` works with any")
 	default:

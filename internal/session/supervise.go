@@ -49,7 +49,12 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 			r.announce(e.Skipped)
 			return streams.Start(e.Terminal)
 		},
-		Started: r.Started,
+		Started: func() {
+			if r.Started != nil {
+				_ = r.recorder.journal.Flush() // for an `oxpen log` that follows at once; the next event meets a failure
+				r.Started()
+			}
+		},
 		Exec:    func(p sandbox.Process) error { return r.authority.exec(p) },
 		Refused: func(p sandbox.Process, call string) { r.recorder.refusedCall(p, call) },
 		Stopped: streams.Suspend,
