@@ -195,6 +195,18 @@ func TestPromptCtrlCReachesACommandThatIsHeld(t *testing.T) {
 	}
 }
 
+func TestPromptPutOffAndThenCtrlZ(t *testing.T) {
+	s := newAsking(t, "commands.ask = ['id']")
+	s.send("oxpen run -q -- sh -c 'id; echo do''ne'\r")
+	s.see(armed)
+	s.send("\x1b")
+	s.until("the prompt to go", func() bool { return !s.shows("May the sandbox") })
+	s.send("\x1a", "^Z")
+	s.Run("oxpen", "approve", s.questions()[0].ID)
+	s.expect("Stopped")
+	s.send("fg\r", "done", prompt)
+}
+
 func TestDetachAndAttach(t *testing.T) {
 	s := newAsking(t, "")
 	atShell := s.modes()

@@ -124,7 +124,11 @@ func (w *watcher) exec(id uint64, t *task, dir int32, path, argv uint64) {
 func (w *watcher) conclude(id uint64, t *task, err error) {
 	waiting := func() bool { return w.listener.Waiting(id) }
 	if hold, ok := errors.AsType[sandbox.Hold](err); ok {
-		err = hold(w.ctx, waiting)
+		// A Ctrl-Z during the hold would stop the process before its exec. After a vfork its parent
+		// could then neither stop nor go on, and the job would hang.
+		if err = hold(w.ctx, waiting); waiting() {
+			_ = unix.Kill(t.group, unix.SIGCONT) // it may just have ended
+		}
 	}
 	if refusal, ok := errors.AsType[sandbox.Refusal](err); ok {
 		t.tell(string(refusal), waiting)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"time"
@@ -130,6 +131,9 @@ func (f *front) asked(q approvals.Question) {
 // notifyDesktop reaches a user whose terminal cannot, or who has none attached.
 func notifyDesktop(s *workspace.Session, message string) {
 	program, err := exec.LookPath("notify-send")
+	if err == nil {
+		program, err = filepath.EvalSymlinks(program)
+	}
 	if runtime.GOOS != "linux" || err != nil || disk.Within(program, s.Info().Root) {
 		return
 	}
