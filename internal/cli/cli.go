@@ -1,5 +1,5 @@
 // Package cli is oxpen's command line. It alone prints: results on standard
-// output, and all else on standard error. Each command has a file.
+// output, and all else on standard error.
 package cli
 
 import (

@@ -36,7 +36,7 @@ func (c Client) Open(m Message, fds ...int) (*Conn, Message, []int, error) {
 	switch m.Op {
 	case Share:
 	case Watch:
-		conn.SetDeadline(time.Now().Add(patience / 5)) // it is asked of every session in turn
+		conn.SetDeadline(time.Now().Add(patience / 5)) // it is asked of every session, and one that hangs holds up the list
 	default:
 		conn.SetDeadline(time.Now().Add(patience))
 	}

@@ -33,7 +33,7 @@ const (
 	Share   Op = "share"    // Text, the path; gets Text, the path inside
 	Stop    Op = "stop"
 	Attach  Op = "attach" // Width, Height; gets Terminal, and so on until Exit or Detach
-	Exec    Op = "exec"   // Command, Text (its folder), Term, Terminals, Pipes with their descriptors; gets Terminal, then Exit
+	Exec    Op = "exec"   // Command, Text (its folder), Term, Terminals, Pipes with their descriptors; gets Terminal, then Done
 )
 
 // These follow.

@@ -25,7 +25,7 @@ type Type uint8
 // The first three happen once for each task, in this order. A further task's Sealed has only its terminal.
 const (
 	Prepare Type = iota + 1 // to init: Setup, with a descriptor for each Pipe stream
-	Sealed                  // from init: Skipped, with the descriptors in SealedFiles
+	Sealed                  // from init: Skipped, with the descriptors listed below
 	Start                   // to init
 	Signal                  // to init: Signal
 	Rename                  // to init: Rename
