@@ -159,7 +159,7 @@ func (d *dashboard) drawSummary(width int) []string {
 	}
 	state := string(s.State)
 	if s.State == workspace.Running {
-		state += " for " + span(d.now().Sub(s.Started))
+		state += " for " + text.Span(d.now().Sub(s.Started))
 	} else if s.Exit != nil {
 		state = fmt.Sprint("exit ", *s.Exit)
 	}

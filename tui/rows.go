@@ -94,7 +94,7 @@ func (d *dashboard) questionRows() (rows []row) {
 		s, _ := d.session(q.Session)
 		state := piece{faint, "for the next try"}
 		if q.Waiting > 0 {
-			state = piece{urgent, "held " + span(d.now().Sub(q.Asked))}
+			state = piece{urgent, "held " + text.Span(d.now().Sub(q.Asked))}
 		}
 		rows = append(rows, row{q.ID, []piece{{bold, nameOf(s)}, {faint, " wants to " + verb(q.Kind) + " "}, {plain, q.Target}}, []piece{state}, 2})
 	}
@@ -119,7 +119,7 @@ func mark(s Session) piece {
 func (d *dashboard) sessionRow(s Session) row {
 	return row{
 		id: s.ID, left: []piece{mark(s), {bold, nameOf(s)}, {blue, " " + path.Base(s.Root)}, {faint, " " + text.Shorten(s.Command, maxTarget)}},
-		right: []piece{{faint, span(d.now().Sub(s.Started))}},
+		right: []piece{{faint, text.Span(d.now().Sub(s.Started))}},
 	}
 }
 
@@ -162,7 +162,7 @@ func eventRow(e event.Event) row {
 		what.style = bold
 	case event.End:
 		if what.style = bold; e.Exit != nil {
-			what.text = fmt.Sprintf("exit %d after %s", *e.Exit, span(time.Duration(e.Duration*float64(time.Second))))
+			what.text = fmt.Sprintf("exit %d after %s", *e.Exit, text.Span(time.Duration(e.Duration*float64(time.Second))))
 		}
 	case event.Connect:
 		label.style = blue

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/redact"
 	"github.com/oxpen/oxpen/workspace/internal/git"
@@ -197,8 +198,9 @@ func (s *scan) hide(name string, r *repo) {
 	if !r.tracks(name, true) {
 		return
 	}
+	own := r.relative(name)
 	for _, tracked := range r.Tracked() {
-		if own := r.relative(name); tracked == own || strings.HasPrefix(tracked, own+"/") {
+		if disk.Within(tracked, own) {
 			r.hidden = append(r.hidden, tracked)
 		}
 	}
@@ -211,8 +213,8 @@ func readable(dirFD int, base string, st *unix.Stat_t) bool {
 	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
 		need |= unix.X_OK
 	}
-	return int(st.Uid) == uid && st.Mode&0o500 == 0o500 || int(st.Uid) == uid && need == unix.R_OK && st.Mode&0o400 != 0 ||
-		unix.Faccessat(dirFD, base, need, 0) == nil
+	owners := uint32(st.Mode) >> 6 //nolint:unconvert // the field's type differs between systems
+	return int(st.Uid) == uid && owners&need == need || unix.Faccessat(dirFD, base, need, 0) == nil
 }
 
 // readIgnoreFile reads nothing through a link, as git does not.

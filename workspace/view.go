@@ -94,18 +94,17 @@ func (v *View) mountOverlay() error {
 	}
 	overlay := sandbox.Mount{Kind: sandbox.Overlay, Path: found.root, Lower: s.frozen(), Upper: s.upper(), Work: filepath.Join(v.Scratch, "work")}
 	// With nothing to show through, the session is frozen at its root too.
-	if len(found.ignored) > 0 || len(found.unreadable) > 0 {
-		overlay.Lower = append(overlay.Lower, found.root)
-	}
+	showsThrough := len(found.ignored) > 0 || len(found.unreadable) > 0
 	masked := slices.Concat(found.hidden, found.strayGit)
 	if v.resumed {
 		more, shown, err := v.sinceBase()
 		if err != nil {
 			return err
 		}
-		if masked = append(masked, more...); shown && !slices.Contains(overlay.Lower, found.root) {
-			overlay.Lower = append(overlay.Lower, found.root)
-		}
+		masked, showsThrough = append(masked, more...), showsThrough || shown
+	}
+	if showsThrough {
+		overlay.Lower = append(overlay.Lower, found.root)
 	}
 	if len(masked) > 0 {
 		mask, dir := newListing(found.root), filepath.Join(v.Scratch, "mask")

@@ -67,6 +67,14 @@ func newViewer(conn *control.Conn) *viewer {
 	return &viewer{Conn: conn, ready: make(chan struct{}, 1), gone: make(chan struct{})}
 }
 
+// pipe returns where v takes the output. It is nil without a viewer, and before one has been greeted.
+func (v *viewer) pipe() *os.File {
+	if v == nil {
+		return nil
+	}
+	return v.output.Load()
+}
+
 // listen reports whether the viewer left in an orderly way.
 func (h *Host) listen(v *viewer) bool {
 	defer close(v.gone)
@@ -106,7 +114,7 @@ func (h *Host) drop(v *viewer) bool {
 
 // dismiss also ends a write to a viewer that has stalled.
 func (v *viewer) dismiss() {
-	if output := v.output.Load(); output != nil {
+	if output := v.pipe(); output != nil {
 		output.Close()
 	}
 	v.SetDeadline(time.Now().Add(time.Second))
@@ -146,7 +154,7 @@ func (h *Host) Start(master *os.File) error {
 	h.master, h.ended = master, make(chan struct{})
 	// With no terminal to answer the command's queries, the emulator does.
 	h.screen = screen.New(0, 0, h.hello.Clipboard, func(reply []byte) {
-		if v := h.viewer.Load(); v == nil || v.output.Load() == nil {
+		if h.viewer.Load().pipe() == nil {
 			offer(h.replies, reply)
 		}
 	})
@@ -214,8 +222,8 @@ func (h *Host) copyOutput() {
 }
 
 func (v *viewer) show(data []byte) {
-	if v != nil && v.output.Load() != nil {
-		_, _ = v.output.Load().Write(data) // listen notices
+	if output := v.pipe(); output != nil {
+		_, _ = output.Write(data) // listen notices
 	}
 }
 
@@ -239,16 +247,16 @@ func (h *Host) Attach(conn *control.Conn, request control.Message) {
 	if rival := h.viewer.Swap(v); rival != nil {
 		rival.dismiss()
 	}
-	_ = v.output.Load().SetWriteDeadline(time.Now().Add(10 * time.Second)) // a viewer that stalls now must not hold up the command
+	_ = v.pipe().SetWriteDeadline(time.Now().Add(10 * time.Second)) // a viewer that stalls now must not hold up the command
 	v.show(h.screen.Snapshot())
-	_ = v.output.Load().SetWriteDeadline(time.Time{})
+	_ = v.pipe().SetWriteDeadline(time.Time{})
 	h.mu.Unlock()
 	h.listen(v)
 }
 
 // Suspend stops the viewer as the command was stopped, and returns when that goes on or leaves.
 func (h *Host) Suspend() {
-	if v := h.viewer.Load(); v != nil && v.output.Load() != nil && v.Send(control.Message{Op: control.Suspend}) == nil {
+	if v := h.viewer.Load(); v.pipe() != nil && v.Send(control.Message{Op: control.Suspend}) == nil {
 		select {
 		case <-v.ready:
 		case <-v.gone:
@@ -258,8 +266,8 @@ func (h *Host) Suspend() {
 
 // Hurry gives a viewer a few seconds more to take the output. One on a frozen connection never would.
 func (h *Host) Hurry() {
-	if v := h.viewer.Load(); v != nil && v.output.Load() != nil {
-		_ = v.output.Load().SetWriteDeadline(time.Now().Add(6 * time.Second)) // it may be closed already
+	if output := h.viewer.Load().pipe(); output != nil {
+		_ = output.SetWriteDeadline(time.Now().Add(6 * time.Second)) // it may be closed already
 	}
 }
 
@@ -269,8 +277,8 @@ func (h *Host) Close() error {
 		return nil
 	}
 	<-h.ended
-	if v := h.viewer.Load(); v != nil && v.output.Load() != nil {
-		v.output.Load().Close()
+	if output := h.viewer.Load().pipe(); output != nil {
+		output.Close()
 	}
 	h.send(control.Message{Op: control.Closed})
 	return nil
@@ -292,7 +300,7 @@ func (h *Host) Exit(code int) (unseen string) {
 	h.send(control.Message{Op: control.Exit, Code: code})
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if v := h.viewer.Load(); h.screen == nil || v != nil && v.output.Load() != nil {
+	if h.screen == nil || h.viewer.Load().pipe() != nil {
 		return ""
 	}
 	return h.screen.Transcript() + "\n" + string(h.closing)

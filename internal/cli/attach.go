@@ -62,6 +62,14 @@ func untilListening(s *workspace.Session, f func() error) error {
 	}
 }
 
+// tell sends a request that has no arguments, once the session listens.
+func tell(s *workspace.Session, op control.Op) error {
+	return untilListening(s, func() error {
+		_, err := clientOf(s).Call(control.Message{Op: op})
+		return err
+	})
+}
+
 // lastScreen is where a session that ended unseen leaves its last words.
 func lastScreen(s *workspace.Session) string { return filepath.Join(s.Dir(), "run", "screen") }
 
@@ -142,11 +150,7 @@ func (a *app) stopCommand() *cobra.Command {
 
 // stop returns once the session is free for the next command.
 func stop(s *workspace.Session) error {
-	err := untilListening(s, func() error {
-		_, err := clientOf(s).Call(control.Message{Op: control.Stop})
-		return err
-	})
-	if err != nil && !errors.Is(err, control.ErrNotRunning) {
+	if err := tell(s, control.Stop); err != nil && !errors.Is(err, control.ErrNotRunning) {
 		return about(s, err)
 	}
 	for deadline := time.Now().Add(time.Minute); s.State() == workspace.Running; time.Sleep(10 * time.Millisecond) {

@@ -117,11 +117,7 @@ func (a *app) revokePermanent(g standing) (err error) {
 		return err
 	}
 	for _, s := range a.sessions(g.Checkout) {
-		reloadErr := untilListening(s, func() error {
-			_, err := clientOf(s).Call(control.Message{Op: control.Reload})
-			return err
-		})
-		if reloadErr != nil && s.State() == workspace.Running {
+		if reloadErr := tell(s, control.Reload); reloadErr != nil && s.State() == workspace.Running {
 			err = errors.Join(err, hint.With(fmt.Errorf("session %s may still allow it: %w", s, reloadErr), "stop that session"))
 		}
 	}

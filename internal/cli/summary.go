@@ -16,13 +16,13 @@ func (a *app) summarise(o *session.Outcome) {
 	if !o.Removed {
 		a.noteSkipped(work.Skipped)
 	}
-	switch {
+	switch lines := describeWork(work); {
 	case o.Removed && work.AtRisk():
 		m.say(fmt.Sprintf("removed session %s, and discarded:", name), "")
 		m.list(describeLoss(work), listLimit)
 	case o.Removed:
 		m.say(fmt.Sprintf("removed session %s, which had no changes%s", name, ignoredNote(work.Ignored)), "")
-	case len(describeWork(work)) == 0:
+	case len(lines) == 0:
 		m.say(fmt.Sprintf("session %s has no changes%s", name, ignoredNote(work.Ignored)), "")
 	default:
 		count := text.Count(len(work.Files), "file")
@@ -30,7 +30,7 @@ func (a *app) summarise(o *session.Outcome) {
 			count += " and made " + text.Count(len(work.Commits), "commit")
 		}
 		m.say(fmt.Sprintf("session %s changed %s%s", name, count, ignoredNote(work.Ignored)), "")
-		m.list(describeWork(work), filesShown)
+		m.list(lines, filesShown)
 		if len(work.Files) > 0 {
 			m.suggest("next:", fmt.Sprintf("`oxpen diff %s` to review, `oxpen apply %[1]s` to keep, `oxpen rm %[1]s` to discard", name))
 		} else {

@@ -138,10 +138,7 @@ func (c *Console) forward() {
 			if caught == unix.SIGWINCH && c.terminal != nil {
 				c.terminal.resize()
 			} else if sig, ok := caught.(syscall.Signal); ok {
-				select {
-				case c.signals <- sig:
-				default: // the sandbox has ended
-				}
+				offer(c.signals, sig) // it is full only when the sandbox has ended
 			}
 		}
 	}
