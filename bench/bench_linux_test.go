@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -101,4 +102,52 @@ func BenchmarkDownload(b *testing.B) {
 		}
 	}
 	compare(b, "MB/s", speed("http://big.test/", "oxpen", "run", "--allow", "big.test", "--"), speed(server.URL))
+}
+
+// tenChanges makes a repository of that many files, and a session that has changed ten.
+func tenChanges(b *testing.B, files int) *harness.World {
+	b.Helper()
+	w := harness.NewWorld(b)
+	for i := range files {
+		w.Write(fmt.Sprintf("repo/src/%d/%d.txt", i/100, i%100), "1\n2\n3\n")
+	}
+	w.Shell("git add . && git commit -qm files && oxpen run -- sh -c 'sed -i s/2/two/ src/?/0.txt; git status' && sync")
+	return w
+}
+
+// The baseline is oxpen in a repository of 1,000 files.
+func BenchmarkTenChangesIn100000Files(b *testing.B) {
+	large, small := tenChanges(b, 100_000), tenChanges(b, 1000)
+	b.Run("diff", func(b *testing.B) {
+		compare(b, "ms", timed(b, large, "oxpen", "diff"), timed(b, small, "oxpen", "diff"))
+	})
+	b.Run("apply", func(b *testing.B) {
+		apply := func(w *harness.World) func() float64 {
+			return func() float64 {
+				defer w.Run("oxpen", "undo")
+				return timed(b, w, "oxpen", "apply")()
+			}
+		}
+		compare(b, "ms", apply(large), apply(small))
+	})
+}
+
+// The most memory that each command, or any process that it starts, takes for a file of 1 GB.
+func BenchmarkMemoryForALargeFile(b *testing.B) {
+	w := harness.NewWorld(b)
+	w.Run("oxpen", "run", "--", "sh", "-c", "head -c 1073741824 /dev/urandom > large")
+	peaks := map[string]float64{}
+	for b.Loop() {
+		for _, command := range []string{"diff", "apply", "undo"} {
+			cmd := w.Command("oxpen", command)
+			if err := cmd.Run(); err != nil {
+				b.Fatal(command, err)
+			}
+			peaks[command] = max(peaks[command], float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1000)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for command, peak := range peaks {
+		b.ReportMetric(peak, command+"-MB")
+	}
 }

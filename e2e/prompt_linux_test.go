@@ -228,7 +228,8 @@ func TestDetachAndAttach(t *testing.T) {
 	other.send("y")
 	other.seeAgain(before)
 	s.file("page", "served")
-	other.send("\x04", "session s changed", prompt)
+	other.send("\x04", "session s changed", "iscard? ")
+	other.send("k", prompt)
 }
 
 func TestSessionOutlivesItsTerminal(t *testing.T) {

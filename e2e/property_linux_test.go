@@ -38,6 +38,7 @@ func randomWork(r *rand.Rand, steps int) string {
 }
 
 // Whatever a command does, it does as on a plain copy. Both apply and the patch then reproduce that copy, also after a resume.
+// Each undo gives back the state before, and so does each rewind in the session.
 func TestSessionMatchesAPlainCopy(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -48,7 +49,7 @@ func TestSessionMatchesAPlainCopy(t *testing.T) {
 				w.Shell("echo ignored > .gitignore; touch ignored") // so that the checkout shows through
 			}
 			w.Shell("git add . && git commit -qm base && cp -a . ../plain")
-			session := "--name=s"
+			session, rounds := "--name=s", []string{}
 			for round := range 3 {
 				work := randomWork(r, 30)
 				inside := w.Run("oxpen", "run", session, "--", "sh", "-c", work)
@@ -62,10 +63,84 @@ func TestSessionMatchesAPlainCopy(t *testing.T) {
 				if err := compareTrees(filepath.Join(w.Dir, "patched"), filepath.Join(w.Dir, "plain"), false); err != nil {
 					t.Fatalf("round %d: after git apply:\n%v", round, err)
 				}
-				w.Run("oxpen", "apply")
-				if err := compareTrees(w.Repo, filepath.Join(w.Dir, "plain"), true); err != nil {
-					t.Fatalf("round %d: after apply:\n%v", round, err)
+				w.Shell(fmt.Sprintf("cp -a . ../before%d; cp -a ../plain ../after%[1]d; oxpen apply --risky include", round))
+				sameTree(t, w, "plain", "apply")
+				rounds = append(rounds, strings.TrimSpace(w.Shell("oxpen checkpoints | tail -1 | cut -d' ' -f1")))
+			}
+			for round := 2; round >= 0; round-- {
+				if compareTrees(w.Repo, filepath.Join(w.Dir, fmt.Sprint("before", round)), true) != nil {
+					w.Run("oxpen", "undo")
 				}
+				sameTree(t, w, fmt.Sprint("before", round), "undo")
+			}
+			for _, round := range r.Perm(3) {
+				w.Shell("oxpen rewind s " + rounds[round] + "; oxpen apply --risky include")
+				sameTree(t, w, fmt.Sprint("after", round), "a rewind")
+			}
+		})
+	}
+}
+
+func sameTree(t *testing.T, w *harness.World, other, after string) {
+	t.Helper()
+	if err := compareTrees(w.Repo, filepath.Join(w.Dir, other), true); err != nil {
+		t.Fatalf("after %s:\n%v", after, err)
+	}
+}
+
+// markedEdits returns a script that writes lines which nothing else has. Each starts with side.
+func markedEdits(r *rand.Rand, side string) (script string) {
+	for i := range 8 {
+		name := fmt.Sprint([]string{"", "d/"}[r.IntN(2)], "f", r.IntN(5))
+		line := fmt.Sprintf("%s-%d", side, i)
+		script += fmt.Sprintf([]string{
+			`sed -i '%[3]d i %[2]s' %[1]s`, `sed -i '%[3]d i %[2]s' %[1]s`, `sed -i '%[3]d c %[2]s' %[1]s`, `sed -i '%[3]d c %[2]s' %[1]s`,
+			`echo %[2]s >> %[1]s`, `sed -i '%[3]d d' %[1]s`, `rm %[1]s`, `chmod +x %[1]s`, `mv -T %[1]s %[1]s-%[2]s`,
+			`printf '\0\n%[2]s\n' > %[1]s`, `rm %[1]s; mkdir %[1]s; echo %[2]s > %[1]s/in`,
+		}[r.IntN(11)]+" # %[1]s %[2]s %[3]d\n", name, line, 1+r.IntN(12))
+	}
+	return "exec 2>/dev/null\n" + script + "true"
+}
+
+// When both sides edit, each line that either wrote is afterwards in the checkout, or still offered by the session.
+func TestNoEditOfEitherSideIsLost(t *testing.T) {
+	for seed := range uint64(24) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			w, r := harness.NewWorld(t), rand.New(rand.NewPCG(seed, 1))
+			w.Shell("mkdir d; for f in f0 f1 f2 f3 d/f0 d/f1 d/f2; do seq -f $f:%g 12 > $f; done; git add .; git commit -qm base")
+			const list = "\ngrep -rahE --exclude-dir=.git '^(user|agent)-' . || true"
+			agents := w.Run("oxpen", "run", "--name=s", "--", "sh", "-c", markedEdits(r, "agent")+list)
+			users := w.Run("sh", "-c", markedEdits(r, "user")+list)
+			has := func(where, lines, found string) {
+				t.Helper()
+				for line := range strings.Lines(lines) {
+					if !strings.Contains(found, line) {
+						t.Fatalf("%q is not %s", line, where)
+					}
+				}
+			}
+			w.Shell("cp -a . ../start")
+			if w.Command("oxpen", "apply").Run() == nil {
+				has("applied", agents+users, w.Shell(list))
+				w.Run("oxpen", "undo")
+			}
+			sameTree(t, w, "start", "a conflict or an undo")
+			for _, how := range []string{"skip", "markers"} {
+				applied := w.Run("oxpen", "apply", "--conflicts", how)
+				has("in the checkout", users, w.Shell(list))
+				offered := w.Shell(`oxpen diff --name-status | sed -n 's/^[AM]\t//p' | xargs -r oxpen run --resume s -- cat`)
+				has("anywhere", agents, w.Shell(list)+offered)
+				if applied != "" {
+					w.Run("oxpen", "undo")
+				}
+				sameTree(t, w, "start", "undo")
+			}
+			// The same merge the other way.
+			if w.Command("oxpen", "sync", "--conflicts", "markers").Run() == nil {
+				has("in the session", agents+users, w.Run("oxpen", "run", "--resume=s", "--", "sh", "-c", list))
+				w.Run("oxpen", "apply")
+				has("applied after a sync", agents+users, w.Shell(list))
 			}
 		})
 	}

@@ -23,11 +23,12 @@ const (
 	Apply    Kind = "apply"    // the checkout
 	Approval Kind = "approval" // what was asked
 	Share    Kind = "share"    // the path on the host
+	Restore  Kind = "restore"  // the rewind, fork or sync
 )
 
 // Kinds lists the kinds of event that this release records.
 func Kinds() []Kind {
-	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share}
+	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share, Restore}
 }
 
 // A Change says what became of a file.
@@ -67,6 +68,9 @@ type Event struct {
 	Files      int     `json:"files,omitempty"`       // Apply
 	Scope      string  `json:"scope,omitempty"`       // Approval: once, session or always
 	Via        string  `json:"via,omitempty"`         // Approval: how it was answered
+	Commits    int     `json:"commits,omitempty"`     // Apply
+	Undone     bool    `json:"undone,omitempty"`      // Apply: it was taken back
+	Checkpoint string  `json:"checkpoint,omitempty"`  // File: where it last changed; Restore: the state before
 }
 
 // Decided returns an event for a request that ended as d says. A question

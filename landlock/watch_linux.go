@@ -23,6 +23,7 @@ type watcher struct {
 	spec     sandbox.Spec
 	tree     processTree
 	pages    pages
+	exits    *exits
 	root     *os.File // init's, unless a task can have another
 	stopper  *os.File
 	stopped  chan struct{}
@@ -44,6 +45,7 @@ func startWatcher(ctx context.Context, listener *seccomp.Listener, b *box, spec 
 		w.root, _ = os.OpenFile(first.proc("root"), unix.O_PATH, 0)
 	}
 	w.ctx, w.cancel = context.WithCancel(ctx)
+	w.exits = &exits{ctx: w.ctx, exited: spec.Exited}
 	go func() {
 		defer close(w.stopped)
 		defer stop.Close()
@@ -112,6 +114,7 @@ func (w *watcher) exec(id uint64, t *task, dir int32, path, argv uint64) {
 	if err == nil && !starter && w.spec.Exec != nil && w.listener.Waiting(id) {
 		w.tree.reported(p.PID)
 		err = w.spec.Exec(p)
+		w.exits.await(t.group, p.PID)
 	}
 	if err == nil {
 		w.listener.Continue(id)

@@ -61,6 +61,9 @@ type Spec struct {
 	// Exec is called, from many goroutines, before each program starts.
 	// An error keeps the program from starting. It must not wait: see [Hold].
 	Exec func(Process) error
+	// Exited is called, from many goroutines, within some milliseconds of the end of a process
+	// that Exec was told of. It may miss some, and may be called after Run.
+	Exited func(pid int)
 	// Started is called once the command runs.
 	Started func()
 	// Refused is told of a try at making a user namespace without Nested.

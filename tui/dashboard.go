@@ -43,6 +43,12 @@ type Source interface {
 	Attach(id string) *exec.Cmd
 }
 
+// A Reviewer is a Source that can also open a session's review.
+type Reviewer interface {
+	// Review returns a command that takes over the terminal.
+	Review(id string) *exec.Cmd
+}
+
 // RunDashboard shows the dashboard until the user leaves it. It shortens paths beneath home.
 func RunDashboard(ctx context.Context, source Source, home string) error {
 	ctx, cancel := context.WithCancel(ctx)

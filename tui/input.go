@@ -3,7 +3,6 @@ package tui
 import (
 	"errors"
 	"image"
-	"math"
 	"slices"
 	"strings"
 
@@ -22,7 +21,9 @@ func (d *dashboard) keyed(k tea.KeyPressMsg) tea.Cmd {
 	case browsing:
 		return d.browse(k.String())
 	case searching:
-		d.search(k)
+		if !d.panes[d.focus].edit(k) {
+			d.mode = browsing
+		}
 	case answering:
 		return d.answer(k)
 	case confirmingStop:
@@ -36,11 +37,6 @@ func (d *dashboard) keyed(k tea.KeyPressMsg) tea.Cmd {
 }
 
 func (d *dashboard) browse(key string) tea.Cmd {
-	page := max(d.areas()[d.focus].Dy()-3, 1)
-	steps := map[string]int{
-		"up": -1, "k": -1, "down": 1, "j": 1, "pgup": -page, "pgdown": page,
-		"home": math.MinInt32, "g": math.MinInt32, "end": math.MaxInt32, "G": math.MaxInt32,
-	}
 	switch key {
 	case "q":
 		return tea.Quit
@@ -56,7 +52,12 @@ func (d *dashboard) browse(key string) tea.Cmd {
 		d.turn(paneCount - 1)
 	case "0", "1", "2", "3", "4", "5":
 		d.focusOn(paneID(key[0] - '0'))
+	case "r":
+		return d.review()
 	case "p", "a", "enter":
+		if s, _ := d.session(d.current(sessionsPane)); key == "enter" && d.focus != questionsPane && (d.focus == filesPane || s.State != workspace.Running) {
+			return d.review()
+		}
 		if key == "a" || key == "enter" && d.focus != questionsPane {
 			return d.attach()
 		}
@@ -68,7 +69,7 @@ func (d *dashboard) browse(key string) tea.Cmd {
 			d.mode = confirmingStop
 		}
 	default:
-		d.move(d.focus, steps[key])
+		d.move(d.focus, steps(key, max(d.areas()[d.focus].Dy()-3, 1)))
 	}
 	return nil
 }
@@ -101,20 +102,6 @@ func (d *dashboard) current(id paneID) string {
 		return rows[min(d.panes[id].cursor, len(rows)-1)].id
 	}
 	return ""
-}
-
-func (d *dashboard) search(k tea.KeyPressMsg) {
-	switch p := &d.panes[d.focus]; k.String() {
-	case "esc":
-		d.mode, p.filter = browsing, ""
-	case "enter":
-		d.mode = browsing
-	case "backspace":
-		typed := []rune(p.filter)
-		p.filter = string(typed[:max(len(typed)-1, 0)])
-	default:
-		d.pasted(k.Text)
-	}
 }
 
 func (d *dashboard) pasted(s string) {
@@ -222,4 +209,27 @@ func (d *dashboard) attach() tea.Cmd {
 	}
 	// Its exit code is the agent's, which the list shows.
 	return tea.ExecProcess(d.source.Attach(s.ID), func(error) tea.Msg { return nil })
+}
+
+func (d *dashboard) review() tea.Cmd {
+	reviewer, ok := d.source.(Reviewer)
+	id := d.current(sessionsPane)
+	if !ok || id == "" {
+		return nil
+	}
+	// The dashboard would cover the command's last words, so it shows them itself.
+	cmd, said := reviewer.Review(id), &strings.Builder{}
+	cmd.Stderr = said
+	return tea.ExecProcess(cmd, func(err error) tea.Msg {
+		var messages []string
+		for line := range strings.Lines(said.String()) {
+			if message, ok := strings.CutPrefix(strings.TrimSpace(line), "oxpen: "); ok {
+				messages = slices.Insert(messages, 0, message)
+			}
+		}
+		if err != nil && len(messages) > 0 {
+			err = errors.New(messages[0])
+		}
+		return done{strings.Join(messages, "; "), err}
+	})
 }

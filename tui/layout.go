@@ -127,9 +127,7 @@ func (d *dashboard) drawPane(id paneID, area image.Rectangle) []string {
 	if id == questionsPane {
 		f.style = urgent
 	}
-	if id == d.focus {
-		f.style, f.title = accent, accent.Bold(true).Render(ansi.Strip(f.title))
-	}
+	f = focused(f, id == d.focus)
 	if p.filter != "" {
 		f.footer = yellow.Render("/" + text.Safe(p.filter))
 	}
@@ -193,22 +191,31 @@ func (d *dashboard) footer() string {
 	if s.State == workspace.Running {
 		pairs = append(pairs, "a", "attach", "x", "stop")
 	}
+	if _, ok := d.source.(Reviewer); ok && s.ID != "" {
+		pairs = append(pairs, "r", "review")
+	}
 	return keys(append(pairs, "tab", "pane", "/", "search", "?", "help", "q", "quit")...)
 }
 
-func help() (lines []string) {
-	for _, pair := range [][2]string{
+func keyTable(pairs [][2]string) (lines []string) {
+	for _, pair := range pairs {
+		lines = append(lines, accent.Bold(true).Render(fit(pair[0], 17))+pair[1])
+	}
+	return lines
+}
+
+func help() []string {
+	lines := keyTable([][2]string{
 		{"↑ ↓  j k", "move; the mouse wheel does too"},
 		{"pgup pgdn  g G", "by a page; to the first or last"},
 		{"tab  0-5", "change pane; a click does too"},
 		{"/", "search the pane; esc clears"},
 		{"p", "answer a question"},
 		{"a", "attach; Ctrl-] then d comes back"},
-		{"enter", "answer or attach, as the pane has it"},
+		{"r", "review the session's changes"},
+		{"enter", "answer, attach or review, as fits"},
 		{"x", "stop the session"},
 		{"q", "quit; sessions keep running"},
-	} {
-		lines = append(lines, accent.Bold(true).Render(fit(pair[0], 17))+pair[1])
-	}
+	})
 	return append(lines, "", urgent.Render("?")+" asks  "+green.Render("●")+" runs  "+faint.Render("○")+" ended  "+red.Render("✗")+" failed  "+yellow.Render("!")+" interrupted")
 }

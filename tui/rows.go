@@ -124,15 +124,17 @@ func (d *dashboard) sessionRow(s Session) row {
 }
 
 func fileRow(f File) row {
-	style := map[workspace.Status]lipgloss.Style{workspace.Added: green, workspace.Modified: yellow, workspace.Deleted: red}[f.Status]
-	r := row{left: []piece{{style, string(rune(f.Status)) + " "}, {plain, f.Path}}, long: 1}
-	if f.Added > 0 {
-		r.right = append(r.right, piece{green, fmt.Sprint("+", f.Added)})
+	return row{left: []piece{{statusStyles[f.Status], string(rune(f.Status)) + " "}, {plain, f.Path}}, right: lineCounts(f.Added, f.Removed), long: 1}
+}
+
+func lineCounts(added, removed int) (counts []piece) {
+	if added > 0 {
+		counts = append(counts, piece{green, fmt.Sprint("+", added)})
 	}
-	if f.Removed > 0 {
-		r.right = append(r.right, piece{red, fmt.Sprint(" -", f.Removed)})
+	if removed > 0 {
+		counts = append(counts, piece{red, fmt.Sprint(" -", removed)})
 	}
-	return r
+	return counts
 }
 
 func verdictMark(e event.Event) piece {

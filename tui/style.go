@@ -1,4 +1,4 @@
-// Package tui holds oxpen's screens: the prompt and the dashboard.
+// Package tui holds oxpen's screens: the prompt, the dashboard and the review.
 //
 // All text that it is given may come from a sandbox, and is escaped before it is shown. It uses
 // only the terminal's own sixteen colours, so it suits a light background as well as a dark one.

@@ -131,6 +131,7 @@ func (s *source) Events(string) func() ([]event.Event, error)        { return ni
 func (s *source) Files(context.Context, string, func([]File, error)) {}
 func (s *source) Answerer(string) Answerer                           { return s }
 func (s *source) Attach(string) *exec.Cmd                            { return nil }
+func (s *source) Review(string) *exec.Cmd                            { return nil }
 func (s *source) DenyAll(approvals.Answer) (int, error)              { return 0, nil }
 
 func (s *source) Stop(id string) error {

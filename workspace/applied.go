@@ -1,65 +1,104 @@
 package workspace
 
 import (
-	"crypto/rand"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/oxpen/oxpen/workspace/internal/content"
+	"github.com/oxpen/oxpen/workspace/internal/git"
+	"github.com/oxpen/oxpen/workspace/internal/journal"
 )
 
-// An applied is what an apply left at a path. The zero value is a deletion.
+// An applied is the session's version of a path, as an apply last took it. The zero value is a deletion.
 type applied struct {
 	Copy string // in the session's folder, because a later run may change the file again
 	Mode fs.FileMode
 	Size int64
+
+	Ignored bool
+	Over    journal.State // what the checkout had, if the first apply merged with that
 }
 
-const appliedDir = "applied"
+func appliedAs(s journal.State) applied {
+	if !s.IsFile() {
+		return applied{}
+	}
+	return applied{Copy: path.Join(contentsDir, string(s.Content)), Mode: s.Mode, Size: s.Size}
+}
+
+// content is empty for a record of version 1, whose copies are files and links in another folder.
+func (a applied) content() content.ID {
+	if dir, name := path.Split(a.Copy); dir == contentsDir+"/" {
+		return content.ID(name)
+	}
+	return ""
+}
 
 func (a applied) in(kept *tree) version {
 	if a.Copy == "" {
 		return version{}
 	}
-	return version{kept, a.Copy, a.Mode, a.Size}
+	return version{tree: kept, name: a.Copy, mode: a.Mode, size: a.Size, stored: a.content() != ""}
 }
 
-// keep copies what is about to be applied.
-func (c *Changes) keep() (map[string]applied, error) {
-	if err := c.kept.MkdirAll(appliedDir, 0o700); err != nil {
-		return nil, err
-	}
-	kept, copies := map[string]applied{}, []string{appliedDir}
-	for _, f := range c.Files {
-		var a applied
-		if f.after.exists() {
-			a = applied{path.Join(appliedDir, rand.Text()), f.after.mode, f.after.size}
-			copies = append(copies, a.Copy)
-			if err := f.after.copyTo(c.kept, a.Copy); err != nil {
-				return nil, err
-			}
-		}
-		kept[f.Path] = a
-	}
-	return kept, c.kept.syncAll(copies)
+// A ledger is all that a session remembers of its applies. Its maps and lists are replaced, never changed.
+type ledger struct {
+	Applied     map[string]applied
+	AppliedDirs map[string]bool
+	Handover    handover
 }
 
-func (c *Changes) recordApplied(kept map[string]applied) error {
-	s := c.session
-	earlier := s.rec
-	s.rec.Applied, s.rec.AppliedDirs = map[string]applied{}, map[string]bool{}
-	maps.Copy(s.rec.Applied, earlier.Applied)
-	maps.Copy(s.rec.Applied, kept)
-	maps.Copy(s.rec.AppliedDirs, earlier.AppliedDirs)
-	for i, dir := range slices.Concat(c.newDirs, c.goneDirs) {
-		s.rec.AppliedDirs[dir.name] = i < len(c.newDirs)
+type handover struct {
+	Applies   []string // the journals that can be undone, the last at the end
+	Delivered []delivery
+	OnBranch  map[string]branched
+}
+
+// A delivery says which commit in the checkout stands for one of the session's.
+type delivery struct {
+	Repo        string
+	Tip, Commit git.ID
+}
+
+// A branched is an uncommitted file that went to a branch.
+type branched struct {
+	State  journal.State
+	Repo   string
+	Commit git.ID
+}
+
+func (h handover) to(repo string) []delivery {
+	return slices.DeleteFunc(slices.Clone(h.Delivered), func(d delivery) bool { return d.Repo != repo })
+}
+
+func (r *record) ledger() ledger { return ledger{r.Applied, r.AppliedDirs, r.Handover} }
+
+func (r *record) setLedger(l ledger) {
+	r.Applied, r.AppliedDirs, r.Handover = l.Applied, l.AppliedDirs, l.Handover
+}
+
+// editable returns a copy that may be changed.
+func (l ledger) editable() ledger {
+	h := l.Handover
+	return ledger{cloned(l.Applied), cloned(l.AppliedDirs), handover{slices.Clone(h.Applies), slices.Clone(h.Delivered), cloned(h.OnBranch)}}
+}
+
+func cloned[K comparable, V any](m map[K]V) map[K]V {
+	out := make(map[K]V, len(m))
+	maps.Copy(out, m)
+	return out
+}
+
+func (l ledger) noteContents(used map[content.ID]bool) {
+	for _, a := range l.Applied {
+		used[a.content()], used[a.Over.Content] = true, true
 	}
-	err := s.save(true)
-	if err != nil {
-		s.rec = earlier
+	for _, b := range l.Handover.OnBranch {
+		used[b.State.Content] = true
 	}
-	return err
 }
 
 // subtractApplied makes the last apply of a path, and not the base, what its change starts from.
@@ -75,7 +114,9 @@ func (c *Changes) subtractApplied() error {
 	})
 	for _, name := range slices.Sorted(maps.Keys(applied)) {
 		after, changed := latest[name]
-		if !changed {
+		if applied[name].Ignored {
+			continue
+		} else if !changed {
 			// Since that apply, the session has gone back to what the base has.
 			v, _, err := c.base.lookUp(name)
 			if after = fileOnly(v); err != nil {
@@ -85,7 +126,7 @@ func (c *Changes) subtractApplied() error {
 		if c.refusal(name, false) != "" {
 			continue
 		}
-		if err := c.add(Change{name, applied[name].in(c.kept), after}); err != nil {
+		if err := c.add(Change{Path: name, before: applied[name].in(c.kept), after: after}); err != nil {
 			return err
 		}
 	}
@@ -98,7 +139,7 @@ func (c *Changes) IncludeReverted() error {
 	if len(c.settled) == 0 {
 		return nil
 	}
-	host, err := openTree(c.session.rec.Root, false)
+	host, err := c.checkout()
 	if err != nil {
 		return err
 	}
@@ -107,12 +148,16 @@ func (c *Changes) IncludeReverted() error {
 		_, listed := slices.BinarySearchFunc(c.Files[:pending], f, byPath)
 		// A file that cannot be compared has not gone back to the base.
 		now, _, _ := host.lookUp(f.Path)
-		if same, _ := fileOnly(now).equal(f.before); same && !listed {
+		lost, _ := fileOnly(now).equal(f.before)
+		if over := c.session.rec.Applied[f.Path].Over; !lost && over.IsFile() {
+			lost, _ = fileOnly(now).equal(appliedAs(over).in(c.kept))
+		}
+		if lost && !listed {
 			c.Files = append(c.Files, f)
 		}
 	}
 	slices.SortFunc(c.Files, byPath)
-	return host.close()
+	return nil
 }
 
 // subtractAppliedDirs is subtractApplied for folders.

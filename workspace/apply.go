@@ -1,336 +1,247 @@
 package workspace
 
 import (
-	"crypto/sha256"
 	"errors"
-	"fmt"
-	"io/fs"
-	"maps"
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
-	"syscall"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace/internal/git"
 )
 
-// A ConflictError lists what stands in the way of an apply. Nothing was changed.
+// A ConflictError lists what stands in the way of an apply, an undo or a sync. Nothing was changed.
 type ConflictError struct{ Conflicts []Skip }
 
 func (e *ConflictError) Error() string {
 	return text.Count(len(e.Conflicts), "file") + " cannot be applied, so nothing was changed"
 }
 
-// A plan is an apply that has been checked against the checkout.
-type plan struct {
-	*Changes
-	host    *tree
-	pending []Change // those that the checkout does not have yet
-	deleted map[string]bool
-	gone    map[string]bool   // folders
-	staged  map[string]string // by path: a temporary file with its new content
-	undo    []func() error
+// Options say what an apply takes, and how. The zero value takes all, if nothing conflicts or is risky.
+type Options struct {
+	Risky     Risky
+	Conflicts Conflicts
+	// Branch, if set, gets all the work as commits, and the working tree is left alone.
+	Branch    string
+	NoCommits bool
+	DryRun    bool
+
+	// These are by the paths of Paired. Hunks says which of a file's are taken.
+	Rejected  map[string]bool
+	Hunks     map[string][]bool
+	Confirmed map[string]bool // risky paths that are taken, whatever Risky says
+}
+
+// A Result says what an apply, an undo or a sync did.
+type Result struct {
+	Files    []Change
+	Merged   []string // those of Files that had changed on both sides
+	Marked   []Skip   // those that conflict, with how that is shown
+	Left     []Skip   // what stays in the session, for a conflict or a risk
+	Branches []Branch
+}
+
+// A Branch is one that was made, moved or deleted.
+type Branch struct {
+	Repo       string // from the workspace's root
+	Name       string // or HEAD, if that is detached
+	Commits    int
+	CheckedOut bool
+	Reason     string // why the checked-out branch did not get these commits
+}
+
+// Describe says what an apply did to the branch, or in a dry run would do.
+func (b Branch) Describe(dryRun bool) string {
+	name, commits := b.Name+inRepo(b.Repo), text.Count(b.Commits, "commit")
+	forward, put := "fast-forwarded ", "put "
+	if dryRun {
+		forward, put = "would fast-forward ", "would put "
+	}
+	switch {
+	case b.CheckedOut:
+		return forward + name + " by " + commits
+	case b.Reason != "":
+		return put + commits + " on the branch " + name + ", because " + b.Reason
+	}
+	return put + commits + " on the branch " + name
 }
 
 // Check returns the error that Apply would begin with, and changes nothing.
 func (c *Changes) Check() error {
-	p, err := c.plan()
-	if err != nil {
-		return err
-	}
-	return p.host.close()
-}
-
-// Apply makes all the changes in the checkout, or none. The session must be locked.
-// A file that already has its new content is no conflict, so an apply that was killed can be run again.
-func (c *Changes) Apply() error {
-	s := c.session
-	if s.lock == nil {
-		return errors.New("a session must be locked to be applied")
-	}
-	// Two applies into one checkout would each pass the other's check.
-	guard, err := s.shelf.lock()
-	if err != nil {
-		return err
-	}
-	defer guard.Close()
-	p, err := c.plan()
-	if err != nil {
-		return err
-	}
-	defer p.host.close() //nolint:errcheck // it holds nothing to flush
-	kept, err := c.keep()
-	if err == nil {
-		err = p.stage()
-	}
-	if err == nil {
-		err = p.recheck()
-	}
-	if err == nil {
-		err = p.commit()
-	}
-	if err == nil {
-		err = p.host.syncAll(withFolders(p.pending))
-	}
-	if err == nil {
-		err = c.recordApplied(kept)
-	}
-	if err != nil {
-		return p.rollBack(err)
-	}
-	return nil
-}
-
-func (c *Changes) plan() (*plan, error) {
-	host, err := openTree(c.session.rec.Root, false)
-	if err != nil {
-		return nil, hint.With(fmt.Errorf("cannot open the checkout: %w", err), "put it back there, or take the work from `oxpen diff "+c.session.String()+"`")
-	}
-	p := &plan{Changes: c, host: host, deleted: map[string]bool{}, gone: map[string]bool{}, staged: map[string]string{}}
-	for _, f := range c.Files {
-		p.deleted[f.Path] = f.Status() == Deleted
-	}
-	for _, dir := range c.goneDirs {
-		p.gone[dir.name] = true
-	}
-	if p.pending, err = p.check(c.Files); err != nil {
-		return nil, errors.Join(err, host.close())
-	}
-	return p, nil
-}
-
-// recheck catches an edit made while the files were staged, which can take a while.
-func (p *plan) recheck() (err error) {
-	p.pending, err = p.check(p.pending)
+	_, err := c.ApplyWith(Options{Risky: IncludeRisky, DryRun: true})
 	return err
 }
 
-func (p *plan) check(files []Change) (pending []Change, err error) {
-	var conflicts []Skip
-	for _, f := range files {
-		done, reason, err := p.checkOne(f)
-		switch {
-		case err != nil:
-			conflicts = append(conflicts, Skip{Path: f.Path, Reason: err.Error()})
-		case reason != "":
-			conflicts = append(conflicts, Skip{Path: f.Path, Reason: reason})
-		case !done:
-			pending = append(pending, f)
-		}
-	}
-	if len(conflicts) > 0 {
-		return nil, &ConflictError{conflicts}
-	}
-	return pending, nil
+// Apply is ApplyWith for all the changes, risky ones too.
+func (c *Changes) Apply() error {
+	_, err := c.ApplyWith(Options{Risky: IncludeRisky})
+	return err
 }
 
-func (p *plan) checkOne(f Change) (done bool, conflict string, err error) {
-	now, blocker, err := p.host.lookUp(f.Path)
+// A plan is an apply that has been checked against the checkout.
+type plan struct {
+	*Changes
+	Options
+	Result
+
+	files             []Change // as chosen
+	newDirs, goneDirs []version
+	withheld          map[string]bool // risky paths that are not taken, in commits either
+	partial           string          // why not all is taken
+	merge             *merge
+	toBranch          []branchPlan
+	moves             []git.Move
+	next              ledger
+}
+
+// ApplyWith merges the changes into the checkout, all or none. Unless it is a dry run, the session must be locked.
+// It brings commits only after FindCommits. It fails with a [ConflictError] or a [RiskyError] if o leaves one unsettled.
+func (c *Changes) ApplyWith(o Options) (Result, error) {
+	var t *transaction
+	if !o.DryRun {
+		var err error
+		if t, err = c.session.beginTransaction(); err != nil {
+			return Result{}, err
+		}
+		defer t.close()
+	}
+	p := &plan{Changes: c, Options: o, next: c.session.rec.ledger().editable()}
+	if err := p.make(); err != nil || o.DryRun {
+		return p.Result, err
+	}
+	return p.Result, explain("apply", p.carryOut(t))
+}
+
+func (p *plan) make() error {
+	host, err := p.checkout()
 	if err != nil {
-		return false, "", err
+		return err
 	}
-	if blocker.exists() && !p.deleted[blocker.name] && f.after.exists() {
-		return false, blocker.name + " is not a folder in the checkout", nil
+	p.merge = &merge{onto: host, session: p.session.String(), marks: p.Conflicts == MarkConflicts}
+	if err := p.choose(); err != nil {
+		return err
 	}
-	if now.isDir() && f.Status() != Modified {
-		if f.Status() == Added {
-			if stays, err := p.survivor(now); err != nil {
-				return false, "", err
-			} else if stays != "" {
-				return false, "it is a folder in the checkout, and holds " + stays, nil
-			}
+	risky := p.weighRisks()
+	if _, unsettled := errors.AsType[*RiskyError](risky); risky != nil && (!unsettled || p.Branch != "") {
+		return risky
+	} else if p.Branch != "" {
+		return p.planBranch()
+	}
+	m := p.merge
+	m.run(p.files)
+	if len(m.conflicts) > 0 && p.Conflicts == StopAtConflicts {
+		if risky != nil {
+			return errors.Join(&ConflictError{m.conflicts}, risky) // the user learns of both at once
 		}
-		now = version{}
+		return &ConflictError{m.conflicts}
+	} else if risky != nil {
+		return risky
 	}
-	if done, err = now.equal(f.after); done || err != nil {
-		return done, "", err
+	for _, c := range m.conflicts {
+		p.leave(c.Path, "some files conflict")
 	}
-	if same, err := now.equal(f.before); err != nil || !same {
-		verb := map[Status]string{Added: "created", Modified: "changed", Deleted: "changed"}[f.Status()]
-		if !now.exists() {
-			verb = "deleted"
-		}
-		return false, "it was also " + verb + " in the checkout", err
+	if len(m.marked) > 0 {
+		p.partial = "some files conflict"
 	}
-	if dir := p.stagingDir(f.Path); unix.Access(filepath.Join(p.host.Name(), dir), unix.W_OK) != nil {
-		return false, "its folder in the checkout is not writable", nil //nolint:nilerr // it is a conflict
-	}
-	return false, "", nil
+	p.Result.Files, p.Merged, p.Marked, p.Left = m.taken, m.merged, m.marked, append(p.Left, m.conflicts...)
+	return p.planCommits()
 }
 
-// survivor names a file in dir that this apply does not delete. If there is none, dir can go.
-func (p *plan) survivor(dir version) (string, error) {
-	names, _, err := dir.list()
-	if err != nil {
-		return "", err
-	}
-	for _, base := range names {
-		child, err := dir.child(base)
-		stays := child.name
-		if child.isDir() {
-			stays, err = p.survivor(child)
-		}
-		if err != nil || stays != "" && !p.deleted[stays] {
-			return stays, err
-		}
-	}
-	p.gone[dir.name] = true
-	return "", nil
-}
+const notAllChosen = "not all changes were chosen"
 
-// stagingDir is the nearest folder above name that exists, which is on the right file system for a rename.
-func (p *plan) stagingDir(name string) string {
-	nearest := "."
-	for _, dir := range parents(name) {
-		if v, err := p.host.stat(dir); err != nil || !v.isDir() {
-			break
-		}
-		nearest = dir
+func (p *plan) choose() error {
+	p.files, p.newDirs, p.goneDirs = slices.Clone(p.Changes.Files), slices.Clone(p.Changes.newDirs), slices.Clone(p.Changes.goneDirs)
+	if p.narrowed {
+		p.partial = notAllChosen
 	}
-	return nearest
-}
-
-// tempName is the same on each try, so that sweep can find what a killed one left.
-func (p *plan) tempName(name string) string {
-	sum := sha256.Sum256([]byte(p.session.rec.ID + name))
-	return fmt.Sprintf(".oxpen-%x", sum[:8])
-}
-
-// sweep looks in every folder above each file, since a killed apply may have made some of them.
-func (p *plan) sweep() {
-	for _, f := range p.Files {
-		for _, dir := range append(parents(f.Path), ".") {
-			_ = p.host.Remove(path.Join(dir, p.tempName(f.Path))) // there is rarely one
-		}
-	}
-}
-
-// stage does all that needs room on the disk, before any file is replaced.
-func (p *plan) stage() error {
-	p.sweep()
-	for _, f := range p.pending {
-		if !f.after.exists() {
-			continue
-		}
-		temp := path.Join(p.stagingDir(f.Path), p.tempName(f.Path))
-		p.staged[f.Path] = temp
-		if err := errors.Join(f.after.copyTo(p.host, temp), p.adopt(temp)); err != nil {
-			return fmt.Errorf("writing %s: %w", f.Path, err)
-		}
-	}
-	return p.host.syncAll(slices.Collect(maps.Values(p.staged)))
-}
-
-// adopt keeps root from leaving its own files in another user's checkout.
-func (p *plan) adopt(name string) error {
-	if uid != 0 {
+	if len(p.Rejected)+len(p.Hunks) == 0 {
 		return nil
 	}
-	info, err := p.host.Lstat(path.Dir(name))
-	if err != nil {
-		return err
+	rejected := map[string]bool{}
+	for _, f := range p.Paired() {
+		if taken, some := p.Hunks[f.Path]; p.Rejected[f.Path] {
+			rejected[f.Path], rejected[f.from] = true, true
+		} else if some && slices.Contains(taken, false) {
+			after, err := f.withHunks(taken)
+			if err != nil {
+				return err
+			}
+			i, _ := slices.BinarySearchFunc(p.files, f, byPath)
+			p.files[i].after, p.partial = after, notAllChosen
+		}
 	}
-	if st, ok := info.Sys().(*syscall.Stat_t); ok && st.Uid != 0 {
-		return p.host.Lchown(name, int(st.Uid), int(st.Gid))
-	}
+	p.drop(rejected, notAllChosen)
 	return nil
 }
 
-func (p *plan) commit() error {
-	for _, f := range p.pending {
-		if f.Status() == Deleted {
-			if err := p.host.Remove(f.Path); err != nil {
-				return err
-			}
-			p.undo = append(p.undo, func() error { return f.before.copyTo(p.host, f.Path) })
+// drop takes paths out of the plan.
+func (p *plan) drop(names map[string]bool, why string) {
+	p.files = slices.DeleteFunc(p.files, func(f Change) bool {
+		if names[f.Path] {
+			p.leave(f.Path, why)
 		}
-	}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(p.gone))) {
-		// A folder that holds the user's own files stays.
-		if dir, _, _ := p.host.lookUp(name); dir.isDir() && p.host.Remove(name) == nil {
-			p.undo = append(p.undo, func() error { return p.host.Mkdir(name, dir.mode.Perm()) })
-		}
-	}
-	var made []version
-	for _, dir := range p.newDirs {
-		// An empty folder is no change to count, so one that something stands in the way of is left out.
-		if now, blocker, err := p.host.lookUp(dir.name); err == nil && !now.exists() && !blocker.exists() {
-			if err := p.mkdirAll(dir.name); err != nil {
-				return err
-			}
-			made = append(made, dir)
-		}
-	}
-	for _, f := range p.pending {
-		if f.after.exists() {
-			if err := p.replace(f); err != nil {
-				return err
-			}
-		}
-	}
-	for _, dir := range slices.Backward(made) {
-		if err := p.host.Chmod(dir.name, dir.mode.Perm()|0o700); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *plan) mkdirAll(name string) error {
-	for _, dir := range append(parents(name), name) {
-		if err := p.host.Mkdir(dir, 0o777); errors.Is(err, fs.ErrExist) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		p.undo = append(p.undo, func() error { return p.host.Remove(dir) })
-		if err := p.adopt(dir); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *plan) replace(f Change) error {
-	if err := p.mkdirAll(path.Dir(f.Path)); err != nil {
-		return err
-	}
-	temp := p.staged[f.Path]
-	if err := p.host.Rename(temp, f.Path); err != nil {
-		return err
-	}
-	p.undo = append(p.undo, func() error {
-		if !f.before.exists() {
-			return p.host.Remove(f.Path)
-		}
-		if err := f.before.copyTo(p.host, temp); err != nil {
-			return err
-		}
-		return p.host.Rename(temp, f.Path)
+		return names[f.Path]
 	})
-	return nil
 }
 
-// rollBack needs no backups: each file that was replaced had been found equal to its version in the session's base.
-func (p *plan) rollBack(cause error) error {
-	var failed error
-	for _, undo := range slices.Backward(p.undo) {
-		failed = errors.Join(failed, undo())
+// leave keeps the folders above a change that is not taken for a later apply.
+func (p *plan) leave(name, why string) {
+	above := func(dir version) bool { return disk.Within(name, dir.name) }
+	p.newDirs, p.goneDirs, p.partial = slices.DeleteFunc(p.newDirs, above), slices.DeleteFunc(p.goneDirs, above), why
+}
+
+func (p *plan) carryOut(t *transaction) error {
+	s, m := p.session, p.merge
+	if p.Branch != "" {
+		if err := p.commitLooseFiles(t); err != nil {
+			return err
+		}
+	} else if err := t.addSteps(m, p.newDirs, p.goneDirs); err != nil {
+		return err
+	} else if err := p.noteFiles(t); err != nil {
+		return err
 	}
-	for _, temp := range p.staged {
-		if err := p.host.Remove(temp); !errors.Is(err, os.ErrNotExist) {
-			failed = errors.Join(failed, err)
+	if t.Moves = p.moves; len(t.Steps)+len(t.Moves)+len(m.taken) == 0 && len(p.next.Handover.Delivered) == len(s.rec.Handover.Delivered) {
+		return nil
+	}
+	if len(t.Steps)+len(t.Moves)+len(m.taken) > 0 {
+		p.next.Handover.Applies = append(p.next.Handover.Applies, t.ID)
+		if err := disk.Save(s.receiptFile(t.ID), &receipt{*t.Journal, s.rec.ledger(), p.Branches}); err != nil {
+			return err
 		}
 	}
-	if failed != nil {
-		return hint.With(fmt.Errorf("apply stopped half way: %w; and taking it back failed: %w", cause, failed), "remove the cause and apply again, which finishes it")
+	return t.run(p.next)
+}
+
+// noteFiles makes what is taken the start of the next apply's changes.
+func (p *plan) noteFiles(t *transaction) error {
+	merged := map[string]version{}
+	for _, e := range p.merge.edits {
+		if _, ok := slices.BinarySearch(p.Merged, e.Path); ok {
+			merged[e.Path] = e.before
+		}
 	}
-	if _, ok := errors.AsType[*ConflictError](cause); ok {
-		return cause
+	for _, f := range p.merge.taken {
+		state, err := t.keep(f.after)
+		if err != nil {
+			return err
+		}
+		entry := appliedAs(state)
+		if earlier, again := p.next.Applied[f.Path]; again {
+			entry.Over = earlier.Over
+		} else if entry.Over, err = t.keep(merged[f.Path]); err != nil {
+			return err
+		}
+		entry.Ignored = f.ignored
+		p.next.Applied[f.Path] = entry
 	}
-	return hint.With(fmt.Errorf("nothing was applied: %w", cause), "remove the cause and apply again")
+	for _, dir := range p.goneDirs {
+		p.next.AppliedDirs[dir.name] = false
+	}
+	for _, dir := range p.newDirs {
+		// The next walk does not enter what is ignored, and would take it for deleted.
+		if !p.ignoredDirs[dir.name] {
+			p.next.AppliedDirs[dir.name] = true
+		}
+	}
+	return nil
 }

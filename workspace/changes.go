@@ -1,9 +1,9 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"github.com/oxpen/oxpen/internal/disk"
-	"github.com/oxpen/oxpen/sandbox"
-	"github.com/oxpen/oxpen/workspace/internal/ignore"
 )
 
 // A Status says what became of a file, with git's letter for it.
@@ -29,6 +27,8 @@ const (
 type Change struct {
 	Path          string // from the workspace's root; any bytes
 	before, after version
+	from          string // the path of before, in a rename
+	ignored       bool
 }
 
 // Status says which kind of change c is.
@@ -53,9 +53,27 @@ func (c Change) Permissions() (before, after fs.FileMode) {
 	return of(c.before), of(c.after)
 }
 
+// A Side describes a file before or after a change.
+type Side struct {
+	Path string // empty if there is no file
+	Mode fs.FileMode
+	Size int64
+}
+
+// Sides describes both. Their paths differ in a rename.
+func (c Change) Sides() (before, after Side) {
+	if c.before.exists() {
+		before = Side{cmp.Or(c.from, c.Path), c.before.mode, c.before.size}
+	}
+	if c.after.exists() {
+		after = Side{c.Path, c.after.mode, c.after.size}
+	}
+	return before, after
+}
+
 func byPath(a, b Change) int { return strings.Compare(a.Path, b.Path) }
 
-// A Skip is something in a session that apply never brings home.
+// A Skip is a path that apply passes over or stops at, with the reason.
 type Skip struct {
 	Path, Reason string
 	Empty        bool // it holds no data, so nothing is lost with it
@@ -66,15 +84,21 @@ type Changes struct {
 	Files   []Change // sorted
 	Ignored []string // changed paths that the base's ignore rules cover
 	Skipped []Skip
+	Commits []Commit // parents first; see FindCommits
 
 	session           *Session
 	upper, base, kept *tree
-	newDirs, goneDirs []version // parents first
-	settled           []Change  // from the base, of the paths that were applied
+	host              *tree           // see checkout
+	newDirs, goneDirs []version       // parents first
+	settled           []Change        // from the base, of the paths that were applied
+	newRepos          []string        // folders in which the session has made a .git
+	ignoredDirs       map[string]bool // those of newDirs that are ignored
+	only              []string        // if it is narrowed
+	narrowed          bool            // and that left something out
+	arrivals          []*arrival
+	scratch           string
+	origins           map[string]entry
 }
-
-// maxDepth is the deepest folder that is searched for changes.
-const maxDepth = 200
 
 // Changes compares the session with its base, and with what has been applied since.
 func (s *Session) Changes() (_ *Changes, err error) {
@@ -84,19 +108,24 @@ func (s *Session) Changes() (_ *Changes, err error) {
 			err = errors.Join(fmt.Errorf("reading the changes of session %s: %w", s, err), c.Close())
 		}
 	}()
-	if c.upper, err = openTree(s.upper(), s.lock != nil || s.State() != Running); err != nil {
+	if s.rec.Swap != nil {
+		unlock, err := s.lockFor() // which finishes it
+		if err != nil {
+			return nil, err
+		}
+		unlock()
+	}
+	w, err := s.openWalk(s.lock != nil || s.State() != Running, false)
+	if c.upper, c.base = w.upper, w.base; err != nil {
 		return nil, err
 	}
-	if c.base, err = openTree(s.shelf.layers().Root(s.rec.Tree), false); err != nil {
+	if c.kept, err = openTree(s.dir, false); err != nil {
 		return nil, err
 	}
-	if c.kept, err = openTree(s.dir, true); err != nil {
+	if err := w.run(); err != nil {
 		return nil, err
 	}
-	root := func(t *tree) version { return version{tree: t, name: ".", mode: fs.ModeDir | 0o700} }
-	if err := c.compareDir(".", root(c.base), root(c.upper), scope{opaque: s.rec.Plain}); err != nil {
-		return nil, err
-	}
+	c.adopt(w)
 	if err := errors.Join(c.subtractApplied(), c.subtractAppliedDirs()); err != nil {
 		return nil, err
 	}
@@ -104,28 +133,61 @@ func (s *Session) Changes() (_ *Changes, err error) {
 	return c, nil
 }
 
-// Close releases the session's folders.
-func (c *Changes) Close() (err error) {
-	for _, t := range []*tree{c.upper, c.base, c.kept} {
-		if t != nil {
-			err = errors.Join(err, t.close())
+// adopt takes from a walk what may be applied.
+func (c *Changes) adopt(w *walk) {
+	rec := &c.session.rec
+	refused := func(dir version) bool { return c.refusal(dir.name, true) != "" }
+	c.newDirs, c.goneDirs = slices.DeleteFunc(w.newDirs, refused), slices.DeleteFunc(w.goneDirs, refused)
+	c.Skipped = w.skipped
+	for _, f := range w.files {
+		c.offer(f)
+	}
+	for _, v := range w.ignored {
+		// A plain copy holds all the checkout's ignored files, changed or not. A whiteout may hide nothing.
+		if _, err := os.Lstat(path.Join(rec.Root, v.name)); v.isWhiteout() && err == nil || !v.isWhiteout() && (err != nil || !rec.Plain) {
+			c.Ignored = append(c.Ignored, v.name)
 		}
+	}
+	for _, v := range w.strayGit {
+		repo := path.Dir(v.name)
+		if !v.isDir() || path.Base(v.name) != ".git" || c.refusal(repo, true) != "" {
+			c.skip(v.name, "git's own files are never applied")
+		} else if c.newRepos = append(c.newRepos, repo); len(rec.Handover.to(repo)) == 0 {
+			c.skip(v.name, "it is a new repository, of which apply brings only commits")
+		}
+	}
+}
+
+// Close releases the session's folders.
+func (c *Changes) Close() error {
+	err := errors.Join(c.upper.close(), c.base.close(), c.kept.close(), c.host.close())
+	if c.scratch != "" {
+		err = errors.Join(err, disk.RemoveAll(c.scratch))
 	}
 	return err
 }
 
+func (c *Changes) checkout() (_ *tree, err error) {
+	if c.host == nil {
+		c.host, err = c.session.openCheckout()
+	}
+	return c.host, err
+}
+
 // Only narrows c to the given paths and what lies beneath them. "." is the root.
 func (c *Changes) Only(paths []string) {
-	outside := func(name string) bool {
-		return !slices.ContainsFunc(paths, func(dir string) bool { return dir == "." || disk.Within(name, dir) })
-	}
+	c.only = append([]string{}, paths...)
+	outside, all := c.outside, len(c.Files)
 	c.Files = slices.DeleteFunc(c.Files, func(f Change) bool { return outside(f.Path) })
+	c.narrowed = c.narrowed || len(c.Files) < all
 	c.settled = slices.DeleteFunc(c.settled, func(f Change) bool { return outside(f.Path) })
 	c.Skipped = slices.DeleteFunc(c.Skipped, func(s Skip) bool { return outside(s.Path) })
-	c.Ignored = slices.DeleteFunc(c.Ignored, outside)
+	c.Ignored = slices.DeleteFunc(c.Ignored, func(name string) bool {
+		return outside(name) && !slices.ContainsFunc(paths, func(p string) bool { return disk.Within(p, name) })
+	})
 	needed := map[string]bool{}
 	for _, f := range c.Files {
-		for _, dir := range parents(f.Path) {
+		for _, dir := range disk.Parents(f.Path) {
 			needed[dir] = f.after.exists() || needed[dir]
 		}
 	}
@@ -133,130 +195,52 @@ func (c *Changes) Only(paths []string) {
 	c.goneDirs = slices.DeleteFunc(c.goneDirs, func(v version) bool { return outside(v.name) })
 }
 
-// A scope is what a folder of the comparison inherits.
-type scope struct {
-	ignore  *ignore.List
-	ignored bool
-	opaque  bool // what the upper layer lacks is gone
-	depth   int
+func (c *Changes) outside(name string) bool {
+	return c.only != nil && !slices.ContainsFunc(c.only, func(dir string) bool { return dir == "." || disk.Within(name, dir) })
 }
 
-func (c *Changes) compareDir(name string, before, after version, in scope) error {
-	names, opaque, err := after.list()
-	if err != nil {
-		return c.unreadable(name, err)
-	}
-	if in.opaque = in.opaque || opaque || !after.isDir(); in.opaque {
-		old, _, err := before.list()
-		if err != nil {
-			return err
+// lookUp returns what the session has at a path, leaving aside what shows through from the checkout.
+func (c *Changes) lookUp(name string) (version, error) {
+	opaque := c.session.rec.Plain
+	for _, part := range append(disk.Parents(name), name) {
+		v, err := c.upper.stat(part)
+		switch {
+		case err != nil || v.isWhiteout() || !v.exists() && opaque:
+			return version{}, err
+		case !v.exists():
+			v, _, err = c.base.lookUp(name)
+			return v, err
+		case part == name:
+			return v, nil
+		case !v.isDir():
+			return version{}, nil
 		}
-		names = slices.Compact(slices.Sorted(slices.Values(append(names, old...))))
-	}
-	if excludes, ok := c.session.rec.Excludes[name]; ok {
-		in.ignore, in.ignored = (*ignore.List)(nil).With(name, excludes), false
-	}
-	if in.ignore, err = withIgnoreFile(in.ignore, before); err != nil {
-		return err
-	}
-	in.depth++
-	for _, base := range names {
-		old, oldErr := before.child(base)
-		now, nowErr := after.child(base)
-		if err := errors.Join(oldErr, nowErr); err != nil {
-			return err
-		}
-		if now.mode.Type() == sandbox.Whiteout {
-			now = version{}
-		}
-		if err := c.compare(path.Join(name, base), old, now, in); err != nil {
-			return err
+		hides, err := v.isOpaque()
+		if opaque = opaque || hides; err != nil {
+			return version{}, err
 		}
 	}
-	return nil
+	return version{}, nil
 }
 
-// withIgnoreFile reads the base's rules and never the session's, which could hide a change from review.
-func withIgnoreFile(rules *ignore.List, dir version) (*ignore.List, error) {
-	file, err := dir.child(".gitignore")
-	if err != nil || !file.exists() || !file.mode.IsRegular() {
-		return rules, err
-	}
-	r, err := file.open()
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	data, err := io.ReadAll(r)
-	return rules.With(dir.name, data), err
-}
-
-func (c *Changes) compare(name string, before, after version, in scope) error {
-	if strings.EqualFold(path.Base(name), ".git") {
-		if _, known := c.session.rec.Excludes[path.Dir(name)]; after.exists() && (!known || path.Base(name) != ".git") {
-			c.skip(name, "git's own files are never applied")
-		}
+// add offers a change, if it is one.
+func (c *Changes) add(f Change) error {
+	same, err := f.before.equal(f.after)
+	if err != nil && !c.upper.ours {
+		c.skip(f.Path, movedUnderfoot)
 		return nil
+	} else if err == nil && !same {
+		c.offer(f)
 	}
-	in.ignored = in.ignored || in.ignore.Ignores(name, after.isDir() || before.isDir())
-	switch {
-	case !before.exists() && !after.exists():
-		return nil
-	case !before.exists() && in.ignored:
-		// A plain copy holds all the checkout's ignored files, changed or not.
-		if _, err := os.Lstat(path.Join(c.session.rec.Root, name)); err != nil || !c.session.rec.Plain {
-			c.Ignored = append(c.Ignored, name)
-		}
-		return nil
-	case in.depth > maxDepth:
-		c.skip(name, fmt.Sprintf("it is more than %d folders deep", maxDepth))
-		return nil
-	case after.exists() && !after.isDir() && !after.isFile():
-		c.Skipped = append(c.Skipped, Skip{name, "it is a FIFO or a socket", true})
-		after = version{}
-	}
-	if before.isDir() != after.isDir() && c.refusal(name, true) == "" {
-		if after.isDir() {
-			c.newDirs = append(c.newDirs, after)
-		} else {
-			c.goneDirs = append(c.goneDirs, before)
-		}
-	}
-	if before.isDir() || after.isDir() {
-		if err := c.compareDir(name, before, after, in); err != nil {
-			return err
-		}
-	}
-	return c.add(Change{name, fileOnly(before), fileOnly(after)})
+	return err
 }
 
-func fileOnly(v version) version {
-	if v.isFile() {
-		return v
-	}
-	return version{}
-}
-
-func (c *Changes) add(change Change) error {
-	same, err := change.before.equal(change.after)
-	if err != nil || same {
-		return c.unreadable(change.Path, err)
-	}
-	if reason := c.refusal(change.Path, false); reason != "" {
-		c.skip(change.Path, reason)
+func (c *Changes) offer(f Change) {
+	if reason := c.refusal(f.Path, false); reason != "" {
+		c.skip(f.Path, reason)
 	} else {
-		c.Files = append(c.Files, change)
+		c.Files = append(c.Files, f)
 	}
-	return nil
-}
-
-// unreadable lets a look at a running session pass over what moves under it.
-func (c *Changes) unreadable(name string, err error) error {
-	if err == nil || c.upper.ours {
-		return err
-	}
-	c.skip(name, "it cannot be read while the session runs")
-	return nil
 }
 
 func (c *Changes) skip(name, reason string) {
@@ -265,13 +249,13 @@ func (c *Changes) skip(name, reason string) {
 
 // refusal says why name may not be changed, if so.
 func (c *Changes) refusal(name string, dir bool) string {
-	r := c.session.rec
+	r := &c.session.rec
 	wasHidden := func(name string) bool {
 		_, ok := slices.BinarySearch(r.Hidden, name)
 		return ok
 	}
 	switch {
-	case covers(r.Rules.Hide, name, dir) || wasHidden(name) || slices.ContainsFunc(parents(name), wasHidden):
+	case covers(r.Rules.Hide, name, dir) || wasHidden(name) || slices.ContainsFunc(disk.Parents(name), wasHidden):
 		return "it is hidden"
 	case covers(r.Rules.Protect, name, dir):
 		return "it is protected"

@@ -1,12 +1,12 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -19,10 +19,12 @@ import (
 )
 
 // MayHaveCommits is a cheap test that rules out commits of the session's own.
-func (s *Session) MayHaveCommits() bool { return len(s.reposWithNewRefs()) > 0 }
+func (s *Session) MayHaveCommits() bool { return len(s.withNewRefs(s.allRepos())) > 0 }
 
-func (s *Session) reposWithNewRefs() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.rec.Excludes)), func(repo string) bool {
+func (s *Session) reposWithNewRefs() []string { return s.withNewRefs(sortedKeys(s.rec.Excludes)) }
+
+func (s *Session) withNewRefs(repos []string) []string {
+	return slices.DeleteFunc(repos, func(repo string) bool {
 		dir := filepath.Join(s.upper(), repo, ".git")
 		if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
 			return true
@@ -49,40 +51,83 @@ const (
 func (s *Session) Commits(ctx context.Context, backend sandbox.Backend, host sandbox.Spec) (commits []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
-	view := sandbox.Mount{Kind: sandbox.Overlay, Path: s.rec.Root, Lower: append([]string{s.upper()}, s.frozen()...)}
-	if s.rec.Plain {
-		view = sandbox.Mount{Kind: sandbox.System, Path: s.rec.Root, Source: s.upper()}
-	}
-	host.Mounts, host.Command = append(slices.Clone(host.Mounts), view), []string{"sh", "-c", listCommits}
-	for _, repo := range s.reposWithNewRefs() {
-		tips, err := git.Tips(filepath.Join(s.shelf.layers().Root(s.rec.Git), repo, ".git"))
-		if err != nil {
-			return nil, err
+	box := s.sandboxer(ctx, backend, host)
+	for _, repo := range s.withNewRefs(s.allRepos()) {
+		var tips []string
+		if _, known := s.rec.Excludes[repo]; known {
+			if tips, err = git.Tips(s.shelf.gitDir(s.footing(), repo)); err != nil {
+				return nil, err
+			}
+		}
+		for _, d := range s.rec.Handover.to(repo) {
+			if s.checkoutHolds(repo, d.Commit) {
+				tips = append(tips, string(d.Tip))
+			}
 		}
 		var known strings.Builder
 		for _, tip := range tips {
 			known.WriteString("^" + tip + "\n")
 		}
-		host.Dir = path.Join(s.rec.Root, repo)
-		out, err := capture(ctx, backend, host, known.String())
+		err := box.run(repo, []string{"sh", "-c", listCommits}, known.String(), func(out io.Reader) error {
+			data, err := io.ReadAll(io.LimitReader(out, maxCommitList))
+			for line := range strings.Lines(string(data)) {
+				commits = append(commits, strings.TrimSuffix(line, "\n")+inRepo(repo))
+			}
+			return err
+		})
 		if err != nil {
 			return nil, fmt.Errorf("listing the session's commits: %w", err)
-		}
-		for line := range strings.Lines(out) {
-			if line = strings.TrimSuffix(line, "\n"); repo != "." {
-				line += " (in " + repo + ")"
-			}
-			commits = append(commits, line)
 		}
 	}
 	return commits, nil
 }
 
-// capture runs a command without a network, and returns its output.
-func capture(ctx context.Context, backend sandbox.Backend, spec sandbox.Spec, input string) (string, error) {
+// allRepos also lists those that the session made and an apply brought.
+func (s *Session) allRepos() []string {
+	repos := sortedKeys(s.rec.Excludes)
+	for _, d := range s.rec.Handover.Delivered {
+		if !slices.Contains(repos, d.Repo) {
+			repos = append(repos, d.Repo)
+		}
+	}
+	return repos
+}
+
+// checkoutHolds reports whether a ref in the checkout still leads to a commit.
+func (s *Session) checkoutHolds(repo string, commit git.ID) bool {
+	host, err := git.Find(filepath.Join(s.rec.Root, repo))
+	if err != nil {
+		return false
+	}
+	refs, err := host.Runner(nil).Refs()
+	holds, _ := host.Runner(nil).Holds(commit, refs.Tips()...) // it fails for one that is gone
+	return holds && err == nil
+}
+
+// A sandboxer runs commands, with no network, on a read-only view of a session.
+type sandboxer struct {
+	ctx     context.Context
+	backend sandbox.Backend
+	spec    sandbox.Spec
+}
+
+func (s *Session) sandboxer(ctx context.Context, backend sandbox.Backend, host sandbox.Spec) sandboxer {
+	view := sandbox.Mount{Kind: sandbox.Overlay, Path: s.rec.Root, Lower: append([]string{s.upper()}, s.frozen()...)}
+	if s.rec.Plain {
+		view = sandbox.Mount{Kind: sandbox.System, Path: s.rec.Root, Source: s.upper()}
+	}
+	host.Mounts, host.Dir = append(slices.Clone(host.Mounts), view), s.rec.Root
+	host.Ready = func(e sandbox.Endpoints) error {
+		return errors.Join(e.Connections.Close(), e.DNS.Close(), e.Control.Close())
+	}
+	return sandboxer{ctx, backend, host}
+}
+
+// run gives read the output of a command in a folder of the workspace.
+func (b sandboxer) run(dir string, command []string, input string, read func(io.Reader) error) error {
 	stdin, feed, err := os.Pipe()
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer stdin.Close()
 	go func() {
@@ -91,27 +136,24 @@ func capture(ctx context.Context, backend sandbox.Backend, spec sandbox.Spec, in
 	}()
 	drain, stdout, err := os.Pipe()
 	if err != nil {
-		return "", err
+		return err
 	}
-	output := make(chan []byte, 1)
+	done := make(chan error, 1)
 	go func() {
 		defer drain.Close()
-		data, _ := io.ReadAll(io.LimitReader(drain, maxCommitList))
-		output <- data
+		done <- read(drain)
 	}()
-	spec.Stdio = [3]sandbox.Stream{{Pipe: stdin}, {Pipe: stdout}}
-	spec.Ready = func(e sandbox.Endpoints) error {
-		return errors.Join(e.Connections.Close(), e.DNS.Close(), e.Control.Close())
-	}
+	spec := b.spec
+	spec.Command, spec.Dir, spec.Stdio = command, path.Join(spec.Dir, dir), [3]sandbox.Stream{{Pipe: stdin}, {Pipe: stdout}}
 	exit := 0
-	box, err := backend.Create()
+	box, err := b.backend.Create()
 	if err == nil {
-		exit, err = box.Run(ctx, spec)
+		exit, err = box.Run(b.ctx, spec)
 		err = errors.Join(err, box.Close())
 	}
 	stdout.Close()
-	if err == nil && exit != 0 {
+	if err = cmp.Or(err, <-done); err == nil && exit != 0 {
 		err = fmt.Errorf("git exited with %d", exit)
 	}
-	return string(<-output), err
+	return err
 }

@@ -6,8 +6,10 @@
 // walked, and show through from the checkout itself.
 //
 // A session's files are untrusted. This package follows no link in them and
-// never runs the host's git on them. Only [Changes.Apply] writes to the
-// checkout, and never to a .git folder.
+// never runs the host's git on them: commits come as a pack, made in a sandbox
+// and checked here. Only an apply and its undo write to the checkout. In .git
+// they add objects and move refs and the index, but never touch settings or hooks.
 //
-// It does not judge what a change does: an applied script is as dangerous as any other.
+// It knows the files that the host would run by itself, but does not judge what a
+// change does: an applied script is as dangerous as any other.
 package workspace

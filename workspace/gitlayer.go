@@ -17,26 +17,35 @@ import (
 // A listing gathers the entries of a layer that lies on the frozen tree. The
 // first entry for a name counts, and its parents are added as needed.
 type listing struct {
-	root    string // on the host; the folders there give their modes to the parents
-	entries []layer.Entry
-	has     map[string]bool
+	root      string // on the host; the folders there give their modes to the parents
+	entries   []layer.Entry
+	has, dirs map[string]bool
 }
 
-func newListing(root string) *listing { return &listing{root: root, has: map[string]bool{}} }
+func newListing(root string) *listing {
+	return &listing{root: root, has: map[string]bool{}, dirs: map[string]bool{}}
+}
 
 func (l *listing) add(e layer.Entry) {
 	if l.has[e.Path] {
 		return
 	}
-	if parent := path.Dir(e.Path); e.Path != "." && !l.has[parent] {
-		dir := layer.Entry{Path: parent, Kind: layer.Dir, Stat: layer.Stat{Perm: 0o755}}
-		var st unix.Stat_t
-		if !strings.Contains("/"+parent+"/", "/.git/") && unix.Stat(filepath.Join(l.root, parent), &st) == nil {
-			dir.Stat = layer.StatOf(&st)
-		}
-		l.add(dir)
+	if e.Path != "." {
+		l.addFolder(path.Dir(e.Path))
 	}
-	l.has[e.Path], l.entries = true, append(l.entries, e)
+	l.has[e.Path], l.dirs[e.Path], l.entries = true, e.Kind == layer.Dir || e.Kind == layer.Opaque, append(l.entries, e)
+}
+
+func (l *listing) addFolder(name string) {
+	if l.has[name] {
+		return
+	}
+	dir := layer.Entry{Path: name, Kind: layer.Dir, Stat: layer.Stat{Perm: 0o755}}
+	var st unix.Stat_t
+	if !inGit(name) && unix.Stat(filepath.Join(l.root, name), &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		dir.Stat = layer.StatOf(&st)
+	}
+	l.add(dir)
 }
 
 // addTree adds source and all in it as name, but for what skip names.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/workspace/internal/content"
 	"github.com/oxpen/oxpen/workspace/internal/layer"
 )
 
@@ -26,7 +27,8 @@ type Session struct {
 	lock  *os.File
 }
 
-const recordVersion = 1
+// recordVersion 2 only adds fields. An older oxpen would drop them, so it must not write such a record.
+const recordVersion = 2
 
 // A record is stored as gob, because paths are bytes. Fields may be added, but keep their names and types.
 type record struct {
@@ -51,6 +53,13 @@ type record struct {
 
 	Applied     map[string]applied
 	AppliedDirs map[string]bool // whether an apply made the folder, or removed it
+	Handover    handover
+	Journal     string // the last that was carried out
+
+	Generation int             // counts up with each sync; Tree, Git and what was applied belong to it
+	Footings   map[int]footing // of the other generations
+	Swap       *swap           // a rewind or sync that is under way
+	Rewound    bool
 }
 
 // A State says whether a session's last command still runs.
@@ -124,10 +133,21 @@ func (s *Session) Lock() (err error) {
 	} else if err != nil {
 		return err
 	}
-	if err := s.load(); err != nil {
+	if err = s.load(); err == nil {
+		err = s.finishSwap()
+	}
+	if err != nil {
 		return errors.Join(err, s.Unlock())
 	}
 	return nil
+}
+
+// lockFor locks the session, unless it is locked already, and returns what takes that back.
+func (s *Session) lockFor() (unlock func(), err error) {
+	if s.lock != nil {
+		return func() {}, nil
+	}
+	return func() { _ = s.Unlock() }, s.Lock() // the lock holds no data
 }
 
 // Unlock releases the session, if it is locked.
@@ -166,6 +186,10 @@ func (s *Session) upper() string      { return filepath.Join(s.dir, "upper") }
 func (s *Session) scratch() string    { return filepath.Join(s.dir, "run") }
 func (s *Session) recordFile() string { return filepath.Join(s.dir, "record") }
 
+const contentsDir = "contents"
+
+func (s *Session) contents() content.Store { return content.Store(filepath.Join(s.dir, contentsDir)) }
+
 func (s *Session) load() error {
 	data, err := os.ReadFile(s.recordFile())
 	if err != nil {
@@ -185,6 +209,7 @@ func (s *Session) load() error {
 // save replaces the record in one step. It waits for the disk only when there is work to lose.
 func (s *Session) save(durable bool) error {
 	var data bytes.Buffer
+	s.rec.Version = recordVersion
 	if err := gob.NewEncoder(&data).Encode(s.rec); err != nil {
 		return err
 	}
@@ -198,6 +223,20 @@ func (s *Session) save(durable bool) error {
 	}
 	if err == nil && durable {
 		err = disk.Sync(os.Open(s.dir))
+	}
+	return err
+}
+
+// update changes the record on the disk, or else leaves it as it was here too.
+func (s *Session) update(change func(*record)) error {
+	earlier := s.rec
+	change(&s.rec)
+	err := s.save(true)
+	// Only the wait for the disk can fail after the record is in place, and then it stands.
+	if onDisk := (&Session{dir: s.dir}); err != nil && onDisk.load() == nil && onDisk.rec.Journal != earlier.Journal {
+		return nil
+	} else if err != nil {
+		s.rec = earlier
 	}
 	return err
 }

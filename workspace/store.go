@@ -100,14 +100,16 @@ func (st *Store) Create(root, name string, run Run) (*Session, *View, error) {
 	if err := checkName(name); err != nil {
 		return nil, nil, err
 	}
+	s := st.shelf(root).newSession(record{Root: root}, name)
+	still, err := s.shelf.holdStill()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer still.Close()
 	found, err := scanCheckout(root, run.Rules, nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	var id [6]byte
-	_, _ = rand.Read(id[:]) // never fails
-	s := &Session{shelf: st.shelf(root), rec: record{Version: recordVersion, ID: hex.EncodeToString(id[:]), Name: name, Root: root, Created: time.Now()}}
-	s.dir = filepath.Join(s.shelf.sessions(), s.rec.ID)
 	guard, err := s.shelf.lock()
 	if err != nil {
 		return nil, nil, err
@@ -116,9 +118,11 @@ func (st *Store) Create(root, name string, run Run) (*Session, *View, error) {
 	if err := s.shelf.checkUnused(name); err != nil {
 		return nil, nil, err
 	}
-	if err := s.freeze(found, run.Progress); err != nil {
-		return nil, nil, hint.With(fmt.Errorf("cannot copy the checkout: %w", err), "check that "+st.dir+" has room; what .gitignore names is not copied")
+	base, err := s.shelf.freeze(found, run.Progress)
+	if err != nil {
+		return nil, nil, err
 	}
+	s.rec.standOn(base)
 	if err := os.Mkdir(s.dir, 0o700); err != nil {
 		return nil, nil, err
 	}
@@ -133,6 +137,13 @@ func (st *Store) Create(root, name string, run Run) (*Session, *View, error) {
 		return nil, nil, errors.Join(err, disk.RemoveAll(s.dir), s.Unlock())
 	}
 	return s, view, nil
+}
+
+func (sh shelf) newSession(rec record, name string) *Session {
+	var id [6]byte
+	_, _ = rand.Read(id[:]) // never fails
+	rec.ID, rec.Name, rec.Created = hex.EncodeToString(id[:]), name, time.Now()
+	return &Session{shelf: sh, dir: filepath.Join(sh.sessions(), rec.ID), rec: rec}
 }
 
 func checkName(name string) error {
@@ -157,34 +168,13 @@ func (sh shelf) checkUnused(name string) error {
 	return nil
 }
 
-func (s *Session) freeze(found *scan, progress layer.Progress) (err error) {
-	layers := s.shelf.layers()
-	if s.rec.Tree, err = layers.Freeze("tree", found.frozen, found.began, progress); err != nil || len(found.repos) == 0 {
-		return err
-	}
-	s.rec.Excludes = map[string][]byte{}
-	for _, r := range found.repos {
-		s.rec.Excludes[r.path] = r.excludes
-	}
-	if top := found.repos[0]; top.path == "." {
-		s.rec.BaseCommit, s.rec.SHA256 = top.Head(), top.Config.Get("extensions.objectformat") == "sha256"
-	}
-	// A repack on the host can take an object away between the listing and the link.
-	for range 3 {
-		var entries []layer.Entry
-		if entries, err = found.gitEntries(string(s.shelf)); err == nil {
-			s.rec.Git, err = layers.Freeze("git", entries, found.began, progress)
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-	}
-	return err
-}
-
 // Remove deletes a locked session, whatever it holds, and the layers that only it stood on.
 func (s *Session) Remove() error {
 	defer s.Unlock() //nolint:errcheck // nothing is left to guard
+	// An apply that was cut short is taken back from this session's files.
+	if _, err := s.shelf.recover(); err != nil {
+		return err
+	}
 	if err := os.Remove(s.recordFile()); err != nil {
 		return err
 	}
@@ -200,9 +190,5 @@ func (s *Session) Remove() error {
 	if unreadable != nil {
 		return nil // a session that cannot be read may need any layer, so all stay
 	}
-	var inUse []string
-	for _, other := range others {
-		inUse = append(inUse, other.rec.Tree, other.rec.Git)
-	}
-	return s.shelf.layers().Sweep(inUse)
+	return s.shelf.layers().Sweep(layersOf(others))
 }

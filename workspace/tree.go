@@ -10,9 +10,12 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/sandbox"
 	"github.com/oxpen/oxpen/workspace/internal/layer"
 )
 
@@ -21,6 +24,7 @@ type tree struct {
 	*os.Root
 	// ours means that a mode which shuts the owner out may be lifted for a moment.
 	ours   bool
+	mu     sync.Mutex
 	lifted []func() error
 }
 
@@ -37,24 +41,46 @@ func openTree(dir string, ours bool) (*tree, error) {
 	return &tree{Root: root, ours: ours}, nil
 }
 
+func (t *tree) top() version { return version{tree: t, name: ".", mode: fs.ModeDir | 0o700} }
+
 func (t *tree) close() (err error) {
+	if t == nil {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, restore := range slices.Backward(t.lifted) {
 		err = errors.Join(err, restore())
 	}
 	return errors.Join(err, t.Close())
 }
 
-// A version is what one tree has at a path. The zero value is nothing.
+// A version is a file, link or folder. The zero value is nothing.
 type version struct {
-	tree *tree
-	name string
-	mode fs.FileMode // type and permissions
-	size int64
+	tree    *tree
+	name    string
+	mode    fs.FileMode // type and permissions
+	size    int64
+	changed int64 // the time, in nanoseconds, which no program can set
+
+	stored bool                    // name is a plain file that holds the content, even of a link
+	read   *func() (string, error) // gives the content of one that is in no tree
 }
 
-func (v version) exists() bool { return v.tree != nil }
+func textVersion(text string, mode fs.FileMode) version {
+	return version{mode: mode, size: int64(len(text)), read: new(func() (string, error) { return text, nil })}
+}
+
+func (v version) withMode(mode fs.FileMode) version {
+	v.mode = mode
+	return v
+}
+
+func (v version) exists() bool { return v.tree != nil || v.read != nil }
 func (v version) isDir() bool  { return v.exists() && v.mode.IsDir() }
 func (v version) isLink() bool { return v.mode.Type() == fs.ModeSymlink }
+
+func (v version) isWhiteout() bool { return v.mode.Type() == sandbox.Whiteout }
 
 // isFile is true of all that a patch can hold.
 func (v version) isFile() bool { return v.exists() && (v.mode.IsRegular() || v.isLink()) }
@@ -67,12 +93,12 @@ func (t *tree) stat(name string) (version, error) {
 	} else if err != nil {
 		return version{}, err
 	}
-	return version{t, name, info.Mode() & (fs.ModeType | fs.ModePerm), info.Size()}, nil
+	return version{tree: t, name: name, mode: info.Mode() & (fs.ModeType | fs.ModePerm), size: info.Size(), changed: changeTime(info)}, nil
 }
 
 // lookUp is stat for any name. If a parent is no folder, it returns that parent as blocker.
 func (t *tree) lookUp(name string) (v, blocker version, err error) {
-	for _, dir := range parents(name) {
+	for _, dir := range disk.Parents(name) {
 		if blocker, err = t.stat(dir); err != nil || !blocker.isDir() {
 			return version{}, blocker, err
 		}
@@ -90,7 +116,9 @@ func (v version) openFile() (*os.File, error) {
 		if err := t.Chmod(v.name, v.mode.Perm()|need); err != nil {
 			return nil, err
 		}
+		t.mu.Lock()
 		t.lifted = append(t.lifted, func() error { return t.Chmod(v.name, v.mode.Perm()) })
+		t.mu.Unlock()
 	}
 	// A running session could put a FIFO here, which must not block.
 	f, err := v.tree.OpenFile(v.name, os.O_RDONLY|unix.O_NONBLOCK, 0)
@@ -106,11 +134,43 @@ func (v version) openFile() (*os.File, error) {
 
 // open gives a file's content, or a link's target.
 func (v version) open() (io.ReadCloser, error) {
-	if v.isLink() {
+	switch {
+	case v.read != nil:
+		data, err := (*v.read)()
+		return io.NopCloser(strings.NewReader(data)), err
+	case v.stored:
+		return v.tree.Open(v.name)
+	case v.isLink():
 		target, err := v.tree.Readlink(v.name)
 		return io.NopCloser(strings.NewReader(target)), err
 	}
 	return v.openFile()
+}
+
+// maxText is the largest file that is compared and merged line by line.
+const maxText = 16 << 20
+
+// text returns the content, unless it is binary or too large. Nothing is the empty text.
+func (v version) text() (data string, ok bool, err error) {
+	if !v.exists() || v.size > maxText {
+		return "", !v.exists(), nil
+	}
+	r, err := v.open()
+	if err != nil {
+		return "", false, err
+	}
+	defer r.Close()
+	var b strings.Builder
+	b.Grow(int(v.size))
+	_, err = io.Copy(&b, io.LimitReader(r, maxText+1))
+	return b.String(), err == nil && b.Len() <= maxText && !strings.Contains(b.String(), "\x00"), err
+}
+
+func fileOnly(v version) version {
+	if v.isFile() {
+		return v
+	}
+	return version{}
 }
 
 // list returns the sorted names in a folder, and whether an overlay would hide the layers beneath it.
@@ -123,11 +183,24 @@ func (v version) list() (names []string, opaque bool, err error) {
 		return nil, false, err
 	}
 	defer f.Close()
-	var mark [1]byte
-	n, _ := unix.Fgetxattr(int(f.Fd()), layer.OpaqueAttr, mark[:]) // most have none
 	names, err = f.Readdirnames(-1)
 	slices.Sort(names)
-	return names, n == 1 && mark[0] == 'y', err
+	return names, markedOpaque(f), err
+}
+
+func (v version) isOpaque() (bool, error) {
+	f, err := v.openFile()
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	return markedOpaque(f), nil
+}
+
+func markedOpaque(dir *os.File) bool {
+	var mark [1]byte
+	n, _ := unix.Fgetxattr(int(dir.Fd()), layer.OpaqueAttr, mark[:]) // most have none
+	return n == 1 && mark[0] == 'y'
 }
 
 func (v version) child(base string) (version, error) {
@@ -139,10 +212,18 @@ func (v version) child(base string) (version, error) {
 
 // equal compares content too, because an overlay also copies files that were only opened for writing.
 func (v version) equal(w version) (bool, error) {
+	if v.mode != w.mode {
+		return false, nil
+	}
+	return v.sameContent(w)
+}
+
+// sameContent is equal but for permissions.
+func (v version) sameContent(w version) (bool, error) {
 	if !v.exists() || !w.exists() {
 		return v.exists() == w.exists(), nil
 	}
-	if !v.isFile() || v.mode != w.mode || v.size != w.size {
+	if !v.isFile() || v.mode.Type() != w.mode.Type() || v.size != w.size {
 		return false, nil
 	}
 	a, err := v.open()

@@ -26,6 +26,7 @@ type View struct {
 	HiddenTracked []string // git's history still holds these
 	Unreadable    []string
 	Plain         bool // a whole copy, because no overlay could be made
+	Unsigned      bool // the user signs commits, which the session cannot
 
 	session  *Session
 	found    *scan
@@ -44,7 +45,7 @@ func (s *Session) Resume(run Run) (*View, error) {
 
 func (s *Session) begin(found *scan, run Run, resumed bool) (*View, error) {
 	v := &View{
-		Scratch: s.scratch(), Hidden: found.hidden, Unreadable: found.unreadable,
+		Scratch: s.scratch(), Hidden: found.hidden, Unreadable: found.unreadable, Unsigned: len(found.repos) > 0 && found.config.True("commit.gpgsign"),
 		HomeFiles: map[string][]byte{".gitconfig": found.config.Global(), ".config/git/ignore": found.config.Excludes()},
 		session:   s, found: found, progress: run.Progress, resumed: resumed,
 	}
@@ -79,13 +80,7 @@ func (v *View) resetScratch() error {
 }
 
 // frozen lists the session's frozen layers, topmost first.
-func (s *Session) frozen() []string {
-	layers := s.shelf.layers()
-	if s.rec.Git == "" {
-		return []string{layers.Root(s.rec.Tree)}
-	}
-	return []string{layers.Root(s.rec.Git), layers.Root(s.rec.Tree)}
-}
+func (s *Session) frozen() []string { return s.shelf.roots(s.footing()) }
 
 func (v *View) mountOverlay() error {
 	s, found := v.session, v.found
@@ -110,7 +105,7 @@ func (v *View) mountOverlay() error {
 		mask, dir := newListing(found.root), filepath.Join(v.Scratch, "mask")
 		slices.Sort(masked)
 		for _, name := range masked {
-			if !slices.ContainsFunc(parents(name), func(dir string) bool { _, ok := slices.BinarySearch(masked, dir); return ok }) {
+			if !slices.ContainsFunc(disk.Parents(name), func(dir string) bool { _, ok := slices.BinarySearch(masked, dir); return ok }) {
 				mask.add(layer.Entry{Path: name, Kind: layer.Whiteout})
 			}
 		}
@@ -169,16 +164,6 @@ func scanFrozen(root string) (map[string]bool, error) {
 		}
 		return err
 	})
-}
-
-// parents lists the folders above name, outermost first, without the root.
-func parents(name string) (dirs []string) {
-	for i := range len(name) {
-		if name[i] == '/' {
-			dirs = append(dirs, name[:i])
-		}
-	}
-	return dirs
 }
 
 func (v *View) each(kind sandbox.MountKind, names []string) (mounts []sandbox.Mount) {

@@ -1,9 +1,11 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -19,36 +21,90 @@ const (
 // Watch calls changed at once, and then whenever the session's Changes may differ, until ctx ends.
 // changed returns the ignored paths that it found, which are not watched.
 func (s *Session) Watch(ctx context.Context, changed func() (ignored []string)) {
+	s.watch(ctx, 0, nil, changed)
+}
+
+// watch lets the writing go on for up to patience before it looks. A message from ended cuts that short.
+func (s *Session) watch(ctx context.Context, patience time.Duration, ended <-chan struct{}, changed func() (ignored []string)) {
 	var events <-chan fsnotify.Event
 	var failures <-chan error
 	watcher, err := fsnotify.NewWatcher()
 	if err == nil {
-		defer watcher.Close() //nolint:errcheck // it holds no data
+		// The kernel takes some milliseconds over this, for which nobody need wait.
+		defer func() { go watcher.Close() }() //nolint:errcheck // it holds no data
 		events, failures = watcher.Events, watcher.Errors
+	}
+	// wait reports whether something was written. It ends early at a command's end, or with early at a write.
+	wait := func(d time.Duration, early bool, ended <-chan struct{}) (wrote bool) {
+		for timer := time.After(d); !wrote || !early; wrote = true {
+			select {
+			case <-events:
+			case <-failures: //nolint:errcheck // events were lost, so it is time to look
+			case <-timer:
+				return wrote
+			case <-ended:
+				return false
+			case <-ctx.Done():
+				return false
+			}
+		}
+		return true
 	}
 	for ctx.Err() == nil {
 		began := time.Now()
 		ignored := changed()
-		took := time.Since(began)
-		// What was written in a folder before its watch began is found by looking again.
-		if watcher == nil || !s.addWatches(watcher, ignored) {
-			select {
-			case <-events:
-			case <-failures: //nolint:errcheck // events were lost, so it is time to look
-			case <-time.After(recheckTime):
-			case <-ctx.Done():
-			}
+		// A large session is looked at less often. What was written in a folder before its watch began is found by looking again.
+		pause := settleTime/2 + 3*time.Since(began)
+		writing := watcher != nil && s.addWatches(watcher, ignored)
+		if wrote := wait(pause, false, nil); !writing && !wrote {
+			writing = wait(recheckTime, true, ended)
+		} else {
+			writing = true
 		}
-		// A large session is looked at less often.
-		for settled, waiting := time.After(settleTime+3*took), true; waiting; {
-			select {
-			case <-events:
-			case <-settled:
-				waiting = false
-			case <-ctx.Done():
-				return
-			}
+		for deadline := time.Now().Add(patience); writing; writing = writing && time.Now().Before(deadline) {
+			writing = wait(settleTime, false, ended)
 		}
+	}
+}
+
+// KeepCheckpoints takes a checkpoint of a locked session whenever its files have changed and come to rest,
+// or a command ends, which ended tells. commandAt names the command that was running at some time.
+// finish takes the last one, once nothing runs any more, and returns the first failure.
+func (s *Session) KeepCheckpoints(ended <-chan struct{}, commandAt func(time.Time) string) (finish func() error) {
+	const patience = 5 * time.Second
+	var c *camera
+	var failure error
+	take := func(still bool) (ignored []string) {
+		var now *snapshot
+		var err error
+		if c == nil {
+			if c, err = s.camera(false); err != nil {
+				c, failure = nil, err
+				return nil
+			}
+			c.commandAt = commandAt
+		}
+		if now, err = c.take(still); err != nil {
+			failure = cmp.Or(failure, err)
+			return nil
+		}
+		return now.ignored
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		// A short run ends before it has paid for a watcher.
+		select {
+		case <-time.After(settleTime / 2):
+			s.watch(ctx, patience, ended, func() []string { return take(false) })
+		case <-ctx.Done():
+		}
+	})
+	return func() error {
+		stop()
+		watching.Wait()
+		take(true)
+		return failure
 	}
 }
 

@@ -120,7 +120,7 @@ func (v *view) run(ctx context.Context) (Parting, error) {
 		case control.Detach:
 			return Parting{Detached: true, Name: v.name}, nil
 		case control.Exit:
-			return Parting{Exit: m.Code}, nil
+			return Parting{Exit: m.Code, Name: v.name}, nil
 		default:
 		}
 	}

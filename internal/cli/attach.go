@@ -96,6 +96,8 @@ func (a *app) attachCommand() *cobra.Command {
 				err = errors.Join(showLastScreen(s), about(s, err))
 			} else if err = about(s, err); err == nil {
 				a.parted(parting)
+				parting.Name = s.Info().ID
+				a.offer(cmd.Context(), parting)
 			}
 			return err
 		},

@@ -78,8 +78,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Example: `  oxpen run -- COMMAND    run it in a sandbox
   oxpen                   watch all sessions, and answer their questions
   oxpen log               see what it did
-  oxpen diff              see what it changed
-  oxpen apply             bring the changes into your checkout`,
+  oxpen review            read what it changed, and choose what to take
+  oxpen apply             bring all of it into your checkout`,
 		Version:       version(),
 		Args:          unknownCommand,
 		RunE:          a.dashboard,
@@ -95,14 +95,12 @@ func (a *app) rootCommand() *cobra.Command {
 		return root
 	}
 	for _, cmd := range []*cobra.Command{
-		a.runCommand(), a.lsCommand(), a.logCommand(), a.diffCommand(), a.applyCommand(), a.rmCommand(),
+		a.runCommand(), a.lsCommand(), a.logCommand(), a.diffCommand(), a.reviewCommand(), a.applyCommand(), a.undoCommand(), a.syncCommand(),
+		a.checkpointsCommand(), a.rewindCommand(), a.forkCommand(), a.rmCommand(), a.gcCommand(),
 		a.attachCommand(), a.execCommand(), a.stopCommand(), a.shareCommand(),
 		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.grantsCommand(), a.revokeCommand(), a.doctorCommand(),
 	} {
-		cmd.PreRunE = func(*cobra.Command, []string) (err error) {
-			a.places, err = session.Locate()
-			return err
-		}
+		cmd.PreRunE = func(*cobra.Command, []string) error { return a.locate() }
 		root.AddCommand(cmd)
 	}
 	root.AddCommand(a.whyCommand(), requestCommand(), versionCommand())
@@ -113,6 +111,23 @@ func (a *app) rootCommand() *cobra.Command {
 		return usageError{errors.New("completion needs a shell: bash, zsh, fish or powershell")}
 	}
 	return root
+}
+
+// locate also ends an apply that was cut short here, whatever the command.
+func (a *app) locate() (err error) {
+	if a.places, err = session.Locate(); err == nil {
+		a.recover(a.places.Root)
+	}
+	return err
+}
+
+// recover lets the command go on if it fails. One that needs the checkout whole then fails by itself.
+func (a *app) recover(root string) {
+	if did, err := a.places.Sessions().Recover(root); err != nil {
+		a.messages.fail(err)
+	} else if did != "" {
+		a.messages.say(did, "")
+	}
 }
 
 func unknownCommand(cmd *cobra.Command, args []string) error {

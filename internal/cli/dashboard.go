@@ -18,11 +18,11 @@ import (
 	"github.com/oxpen/oxpen/workspace"
 )
 
-func (a *app) dashboard(cmd *cobra.Command, _ []string) (err error) {
+func (a *app) dashboard(cmd *cobra.Command, _ []string) error {
 	if session.Inside() || !console.OnTerminal() || os.Getenv("TERM") == "dumb" {
 		return cmd.Help()
 	}
-	if a.places, err = session.Locate(); err != nil {
+	if err := a.locate(); err != nil {
 		return err
 	}
 	if err := a.history.open(a.places); err != nil {
@@ -87,7 +87,12 @@ func (src *source) Answerer(id string) tui.Answerer { return control.Client(src.
 
 func (src *source) Stop(id string) error { return stop(src.session(id)) }
 
-func (src *source) Attach(id string) *exec.Cmd {
+func (src *source) Attach(id string) *exec.Cmd { return oxpen("attach", id) }
+
+// Review implements tui.Reviewer.
+func (src *source) Review(id string) *exec.Cmd { return oxpen("review", id) }
+
+func oxpen(args ...string) *exec.Cmd {
 	self, _ := os.Executable() // without it, the command fails
-	return exec.Command(self, "attach", id)
+	return exec.Command(self, args...)
 }

@@ -2,13 +2,16 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
+	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
 )
@@ -23,7 +26,7 @@ type fileStat struct {
 }
 
 func (a *app) diffCommand() *cobra.Command {
-	var stat, nameStatus, asJSON bool
+	var stat, nameStatus, asJSON, ignored, noPager bool
 	cmd := &cobra.Command{
 		Use:               "diff [SESSION] [flags] [-- PATH...]",
 		Short:             "Show a session's changes, as a patch that `git apply` takes",
@@ -39,16 +42,23 @@ func (a *app) diffCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			changes, err := a.changesToShow(s, paths)
+			changes, err := a.changesToRead(cmd.Context(), s, scope{paths: paths, ignored: ignored})
 			if err != nil {
 				return err
 			}
 			defer changes.Close() //nolint:errcheck // it only puts back modes in the session
 			defer a.noteLeftOut(s, changes)
-			if len(changes.Files) == 0 {
-				a.explainEmptyDiff(s, name != "", paths, changes.Ignored)
+			if len(changes.Files)+len(changes.Commits) == 0 {
+				a.explainEmptyDiff(cmd.Context(), s, name != "", paths, changes.Ignored)
+				noPager = true
+			} else if len(changes.Files) == 0 && !screenOf(os.Stdout).terminal {
+				a.messages.say(fmt.Sprintf("session %s has no changed files, but %s", s, text.Count(len(changes.Commits), "commit")), "")
 			}
-			return printResults(func(out results) error {
+			show := a.printPaged
+			if noPager || asJSON {
+				show = printResults
+			}
+			return show(func(out results) error {
 				switch {
 				case asJSON || stat:
 					return writeStats(out, changes.Files, asJSON)
@@ -56,7 +66,7 @@ func (a *app) diffCommand() *cobra.Command {
 					writeNames(out, changes.Files)
 					return nil
 				case out.terminal:
-					return changes.WritePatch(&patchPainter{out: out}, workspace.ForEyes)
+					return errors.Join(writePreamble(out, changes), changes.WritePatch(&patchPainter{out: out}, workspace.ForEyes))
 				}
 				return changes.WritePatch(out, workspace.Whole)
 			})
@@ -65,17 +75,34 @@ func (a *app) diffCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&stat, "stat", false, "count the changed lines of each file")
 	cmd.Flags().BoolVar(&nameStatus, "name-status", false, "list the files, each with A, M or D")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the files and their counts as a JSON array")
+	cmd.Flags().BoolVar(&ignored, "ignored", false, "also show the files that git ignores")
+	cmd.Flags().BoolVar(&noPager, "no-pager", false, "print straight to the terminal")
 	return cmd
 }
 
-func (a *app) explainEmptyDiff(s *workspace.Session, named bool, paths, ignored []string) {
+// writePreamble gives what a patch cannot hold.
+func writePreamble(out results, changes *workspace.Changes) error {
+	risks, err := changes.Risks()
+	for _, c := range changes.Commits {
+		fmt.Fprintln(out, out.paint(yellow, "commit "+c.ID[:7]), text.Safe(c.Subject), out.paint(dim, text.Safe("by "+c.Author+inRepo(c.Repo))))
+	}
+	for _, r := range risks {
+		fmt.Fprintln(out, out.paint(red, "risky"), text.Safe(r.Path+": "+r.Reason))
+	}
+	if len(changes.Commits)+len(risks) > 0 && len(changes.Files) > 0 {
+		fmt.Fprintln(out)
+	}
+	return err
+}
+
+func (a *app) explainEmptyDiff(ctx context.Context, s *workspace.Session, named bool, paths, ignored []string) {
 	if len(paths) > 0 {
 		a.messages.say(fmt.Sprintf("session %s has no changes in %s%s", s, text.List(paths, 3), ignoredNote(ignored)), "a path names a file or a folder, and is no pattern")
 		return
 	}
 	var others []string
 	if !named {
-		_, others, _ = a.withChanges(nil) // fails only for a path
+		_, others, _ = a.withChanges(ctx, nil) // fails only for a path
 	}
 	if a.messages.terminal || len(others) > 0 {
 		a.messages.say(fmt.Sprintf("session %s has no changes to apply%s", s, ignoredNote(ignored)), "")
@@ -100,7 +127,7 @@ func (a *app) noteLeftOut(s *workspace.Session, changes *workspace.Changes) {
 		a.messages.say("the session also sets permissions: "+text.List(modes, listLimit), "")
 	}
 	if s.Info().Unsynced {
-		a.messages.say("the machine went down while this session ran, so its newest files may be incomplete", "")
+		a.messages.say("the machine went down while this session ran, so its newest files may be incomplete", session.UnsyncedRemedy(s))
 	}
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -114,28 +115,86 @@ func (a *app) inCheckout(s *workspace.Session, typed []string) (paths []string, 
 	return paths, nil
 }
 
-// changesOf returns a session's changes beneath the paths that the user typed, or all.
-func (a *app) changesOf(s *workspace.Session, typed []string) (*workspace.Changes, error) {
-	paths, err := a.inCheckout(s, typed)
+// A scope says which of a session's work a command is about.
+type scope struct {
+	paths            []string // as the user typed them
+	commits, ignored bool
+}
+
+func (a *app) changesOf(ctx context.Context, s *workspace.Session, in scope) (*workspace.Changes, error) {
+	paths, err := a.inCheckout(s, in.paths)
 	if err != nil {
 		return nil, err
 	}
 	changes, err := s.Changes()
-	if err == nil && len(paths) > 0 {
+	if err != nil {
+		return nil, err
+	}
+	if in.ignored {
+		err = changes.IncludeIgnored()
+	}
+	if err == nil && in.commits && changes.MayHaveCommits() {
+		err = a.findCommits(ctx, s, changes)
+	}
+	if err != nil {
+		return nil, errors.Join(err, changes.Close())
+	} else if len(paths) > 0 {
 		changes.Only(paths)
 	}
-	return changes, err
+	return changes, nil
+}
+
+// A commitsError leaves the session's files within reach.
+type commitsError struct{ error }
+
+func (e commitsError) Unwrap() error { return e.error }
+
+func (a *app) findCommits(ctx context.Context, s *workspace.Session, changes *workspace.Changes) error {
+	spec, err := a.supervisor().GitSpec(s)
+	if err == nil {
+		err = changes.FindCommits(ctx, a.backend, spec)
+	}
+	if err != nil {
+		return commitsError{hint.With(err, fmt.Sprintf("`oxpen apply %s --no-commits` brings its files alone", s))}
+	}
+	return nil
 }
 
 // changesToShow is changesOf for a session that the user asks about. If all of it was applied, what was then reverted counts again.
-func (a *app) changesToShow(s *workspace.Session, typed []string) (*workspace.Changes, error) {
-	changes, err := a.changesOf(s, typed)
+func (a *app) changesToShow(ctx context.Context, s *workspace.Session, in scope) (*workspace.Changes, error) {
+	a.recover(s.Info().Root)
+	changes, err := a.changesOf(ctx, s, in)
 	if err == nil && len(changes.Files) == 0 {
 		if err = changes.IncludeReverted(); err != nil {
 			return nil, errors.Join(err, changes.Close())
 		}
 	}
 	return changes, err
+}
+
+// changesToRead is changesToShow for a command that can do without the commits.
+func (a *app) changesToRead(ctx context.Context, s *workspace.Session, in scope) (*workspace.Changes, error) {
+	in.commits = true
+	changes, err := a.changesToShow(ctx, s, in)
+	if failed, ok := errors.AsType[commitsError](err); ok {
+		a.messages.say(failed.Error(), "")
+		in.commits = false
+		return a.changesToShow(ctx, s, in)
+	}
+	return changes, err
+}
+
+// lockedArg finds and locks the session that a command's one argument names.
+func (a *app) lockedArg(cmd *cobra.Command, args []string) (*workspace.Session, error) {
+	name, _, err := splitArgs(cmd, args)
+	if err != nil {
+		return nil, err
+	}
+	s, err := a.find(name)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.Lock()
 }
 
 func completeSessions(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"sync"
 
 	"github.com/oxpen/oxpen/event"
@@ -18,7 +19,9 @@ type history struct {
 func (h *history) open(places session.Places) (err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err = places.MakeState(); err == nil {
+	if h.db != nil {
+		return nil
+	} else if err = places.MakeState(); err == nil {
 		h.db, err = store.Open(places.History())
 	}
 	return err
@@ -59,4 +62,11 @@ func (a *app) record(s *workspace.Session, events ...event.Event) error {
 		events[i].Session = s.Info().ID
 	}
 	return a.history.db.Append(events...)
+}
+
+// recordDone is record for what has happened already. A lost history must not keep work from coming home.
+func (a *app) recordDone(s *workspace.Session, e event.Event) {
+	if err := a.record(s, e); err != nil {
+		a.messages.fail(fmt.Errorf("that is not recorded: %w", err))
+	}
 }

@@ -163,7 +163,11 @@ func (p *eventPrinter) print(e event.Event) {
 	case event.File:
 		what = string(e.Change) + " " + what
 	case event.Apply:
-		what = text.Count(e.Files, "file") + " to " + what
+		if what = amount(e.Files, e.Commits) + " to " + what; e.Undone {
+			what = "undone: " + what
+		}
+	case event.Restore:
+		detail = "from checkpoint " + e.Checkpoint
 	case event.Approval:
 		detail = strings.Join(slices.DeleteFunc([]string{e.Scope, "by " + e.Via}, func(s string) bool { return s == "" }), ", ")
 	case event.DNS, event.Connect, event.Syscall, event.Share:

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strconv"
 	"text/tabwriter"
@@ -70,7 +71,7 @@ func (a *app) listingOf(s *workspace.Session) listing {
 }
 
 func (a *app) countChanges(s *workspace.Session, paths []string) (int, error) {
-	changes, err := a.changesOf(s, paths)
+	changes, err := a.changesOf(context.Background(), s, scope{paths: paths})
 	if err != nil {
 		return 0, err
 	}

@@ -51,8 +51,11 @@ type results struct {
 	screen
 }
 
-func printResults(write func(out results) error) error {
-	out := results{bufio.NewWriter(os.Stdout), screenOf(os.Stdout)}
+func printResults(write func(out results) error) error { return printTo(os.Stdout, write) }
+
+// printTo writes for standard output, which w leads to.
+func printTo(w io.Writer, write func(out results) error) error {
+	out := results{bufio.NewWriter(w), screenOf(os.Stdout)}
 	err := write(out)
 	if flushErr := out.Flush(); !errors.Is(err, flushErr) {
 		err = errors.Join(err, flushErr)

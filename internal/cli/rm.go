@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/oxpen/oxpen/internal/console"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/text"
 )
@@ -44,14 +45,15 @@ func (a *app) remove(ctx context.Context, name string, force bool) error {
 		return err
 	}
 	defer s.Unlock() //nolint:errcheck // the lock holds no data
+	a.recover(s.Info().Root)
 	work := a.supervisor().Inspect(ctx, s)
 	if work.AtRisk() {
 		a.messages.say(fmt.Sprintf("session %s holds work that your checkout does not have:", s), "")
 		a.messages.list(describeLoss(work), listLimit)
 		if !force && !a.confirm("Discard it?") {
 			remedy := fmt.Sprintf("discard the work with `oxpen rm --force %s`", s)
-			if len(work.Files) > 0 {
-				remedy += fmt.Sprintf(", or keep its files with `oxpen apply %s`", s)
+			if len(work.Files)+len(work.Commits) > 0 {
+				remedy += fmt.Sprintf(", or keep it with `oxpen apply %s`", s)
 			}
 			return hint.With(fmt.Errorf("session %s was not removed", s), remedy)
 		}
@@ -69,10 +71,13 @@ func (a *app) remove(ctx context.Context, name string, force bool) error {
 
 // confirm asks a person, if there is one.
 func (a *app) confirm(question string) bool {
-	if !screenOf(os.Stdin).terminal || !a.messages.terminal {
+	if !a.canAsk() {
 		return false
 	}
+	console.DropInput() // it was typed before the question could be read
 	fmt.Fprint(a.messages.w, question, " [y/N] ")
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
 	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }
+
+func (a *app) canAsk() bool { return screenOf(os.Stdin).terminal && a.messages.terminal }

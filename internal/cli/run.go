@@ -77,7 +77,9 @@ func (a *app) run(ctx context.Context, req session.Request, detach bool) error {
 		a.messages.w, a.messages.screen = f.host, screenOfNote(note)
 	case detach || console.OnTerminal():
 		parting, err := attach.Launch(ctx, a.messages.note(), prompt)
-		a.parted(parting)
+		if a.parted(parting); err == nil && !req.Remove {
+			a.offer(ctx, parting)
+		}
 		return err
 	default:
 		f.local, err = console.Open()

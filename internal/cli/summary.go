@@ -31,11 +31,7 @@ func (a *app) summarise(o *session.Outcome) {
 		}
 		m.say(fmt.Sprintf("session %s changed %s%s", name, count, ignoredNote(work.Ignored)), "")
 		m.list(lines, filesShown)
-		if len(work.Files) > 0 {
-			m.suggest("next:", fmt.Sprintf("`oxpen diff %s` to review, `oxpen apply %[1]s` to keep, `oxpen rm %[1]s` to discard", name))
-		} else {
-			m.suggest("next:", fmt.Sprintf("apply brings only the working tree; for another branch's, `oxpen run --resume %s -- git switch BRANCH` first", name))
-		}
+		m.suggest("next:", fmt.Sprintf("`oxpen review %s` or `oxpen diff %[1]s` to read, `oxpen apply %[1]s` to keep, `oxpen rm %[1]s` to discard", name))
 	}
 }
 

@@ -22,3 +22,6 @@ func stop(wholeJob bool) {
 	}
 	_ = unix.Kill(pid, unix.SIGSTOP)
 }
+
+// DropInput forgets what has been typed and not yet read.
+func DropInput() { _ = unix.IoctlSetPointerInt(0, unix.TIOCFLUSH, unix.TCIFLUSH) } // there may be no terminal

@@ -10,6 +10,9 @@ import (
 
 const getTermios, setTermios = unix.TCGETS, unix.TCSETS
 
+// DropInput forgets what has been typed and not yet read.
+func DropInput() { _ = unix.IoctlSetInt(0, unix.TCFLSH, unix.TCIFLUSH) } // there may be no terminal
+
 // isAnonymousPipe tells a pipe from a FIFO, whose descriptor leads to a file of the host.
 func isAnonymousPipe(f *os.File) bool {
 	var fs unix.Statfs_t

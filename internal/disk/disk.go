@@ -16,6 +16,16 @@ func Within(name, dir string) bool {
 	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
 }
 
+// Parents lists the folders above a relative name, outermost first.
+func Parents(name string) (dirs []string) {
+	for i := range len(name) {
+		if name[i] == '/' {
+			dirs = append(dirs, name[:i])
+		}
+	}
+	return dirs
+}
+
 // RemoveAll is os.RemoveAll that also removes read-only folders, such as Go's module cache.
 func RemoveAll(dir string) error {
 	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
@@ -65,28 +75,4 @@ func Lock(name string, how int) (*os.File, error) {
 		return nil, &fs.PathError{Op: "lock", Path: name, Err: err}
 	}
 	return f, nil
-}
-
-// Replace puts data at name in one step, once it is on the disk.
-func Replace(name string, data []byte, mode fs.FileMode) error {
-	f, err := os.CreateTemp(path.Dir(name), "."+path.Base(name)+"-")
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Chmod(mode), Sync(f, nil)); err == nil {
-		err = os.Rename(f.Name(), name)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	return nil
-}
-
-// Sync waits until a file or folder is on the disk. It takes the results of an open, and closes the file.
-func Sync(f *os.File, err error) error {
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

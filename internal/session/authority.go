@@ -27,6 +27,7 @@ type authority struct {
 	inside            sandbox.Inside
 	queue             *approvals.Queue
 	refused, approved recent
+	timeline          *timeline
 
 	layers layers
 	policy atomic.Pointer[policy.Policy]

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/hostview"
 	"github.com/oxpen/oxpen/policy"
 	"github.com/oxpen/oxpen/sandbox"
@@ -35,17 +37,43 @@ func (s *Supervisor) Inspect(ctx context.Context, session *workspace.Session) Wo
 	if err != nil {
 		return workOf(nil, err)
 	}
-	err = errors.Join(changes.IncludeReverted(), changes.Close())
+	err = changes.IncludeReverted()
+	changes.OmitBranched()
 	work := workOf(changes, nil)
-	var host *hostview.View
-	if err == nil {
-		host, err = s.chooseView(session.Info().Root, policy.Merge(), "git")
+	if work.Unknown = errors.Join(err, changes.Close()); work.Unknown == nil {
+		work.Commits, work.Unknown = s.Commits(ctx, session)
 	}
-	if err == nil {
-		work.Commits, err = s.commits(ctx, session, host)
-	}
-	work.Unknown = err
 	return work
+}
+
+// Commits lists those that only a session has.
+func (s *Supervisor) Commits(ctx context.Context, session *workspace.Session) ([]string, error) {
+	if !session.MayHaveCommits() {
+		return nil, nil
+	}
+	spec, err := s.GitSpec(session)
+	if err != nil {
+		return nil, err
+	}
+	return session.Commits(ctx, s.Backend, spec)
+}
+
+// GitSpec describes a sandbox in which git can read a session.
+func (s *Supervisor) GitSpec(session *workspace.Session) (sandbox.Spec, error) {
+	host, err := s.chooseView(session.Info().Root, policy.Merge(), "git")
+	if err != nil {
+		return sandbox.Spec{}, err
+	}
+	return s.readOnly(host), nil
+}
+
+func (s *Supervisor) readOnly(host *hostview.View) sandbox.Spec {
+	return sandbox.Spec{Mounts: host.ReadOnly(), Env: host.Env, Home: s.Places.Home}
+}
+
+// UnsyncedRemedy is for a session that was running when the machine went down.
+func UnsyncedRemedy(s *workspace.Session) string {
+	return fmt.Sprintf("its checkpoints are whole: see `oxpen checkpoints %s`, and `oxpen rewind`", s)
 }
 
 func workOf(changes *workspace.Changes, err error) Work {
@@ -53,10 +81,6 @@ func workOf(changes *workspace.Changes, err error) Work {
 		return Work{Unknown: err}
 	}
 	return Work{Files: changes.Files, Ignored: changes.Ignored, Skipped: changes.Skipped}
-}
-
-func (s *Supervisor) commits(ctx context.Context, session *workspace.Session, host *hostview.View) ([]string, error) {
-	return session.Commits(ctx, s.Backend, sandbox.Spec{Mounts: host.ReadOnly(), Env: host.Env, Home: s.Places.Home})
 }
 
 var fileChanges = map[workspace.Status]event.Change{
@@ -68,6 +92,12 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 	if _, ok := errors.AsType[*sandbox.CommandError](runErr); runErr != nil && !ok {
 		exit = ExitFailed
 	}
+	// The work is in the session's files either way, so this failure is no failure of the run.
+	if r.lastCheckpoint != nil {
+		if err := r.lastCheckpoint(); err != nil {
+			r.Notice("not every checkpoint could be taken: "+err.Error(), hint.Of(err))
+		}
+	}
 	if !r.launched {
 		r.closeBox()
 		runErr = errors.Join(r.recordEnd(exit, nil), runErr)
@@ -78,10 +108,10 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 	}
 	changes, err := r.session.Changes()
 	out := &Outcome{Exit: exit, Session: r.session, Work: workOf(changes, err), Refusals: r.recorder.latest()}
-	errs := []error{runErr, r.recordEnd(exit, out.Work.Files), r.session.End(exit, changes)}
+	errs := []error{runErr, r.recordEnd(exit, changes), r.session.End(exit, changes)}
 	if changes != nil {
 		errs = append(errs, changes.Close())
-		out.Work.Commits, out.Work.Unknown = r.commits(ctx, r.session, r.host)
+		out.Work.Commits, out.Work.Unknown = r.session.Commits(ctx, r.Backend, r.readOnly(r.host))
 	}
 	if r.Remove {
 		r.closeBox()
@@ -92,7 +122,7 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 }
 
 // recordEnd closes the journal. It also returns the first failure to record during the run.
-func (r *run) recordEnd(exit int, files []workspace.Change) error {
+func (r *run) recordEnd(exit int, changes *workspace.Changes) error {
 	if r.journal == nil {
 		return nil
 	}
@@ -103,8 +133,9 @@ func (r *run) recordEnd(exit int, files []workspace.Change) error {
 		return journal.Close()
 	}
 	var events []event.Event
-	for _, f := range files {
-		events = append(events, event.Event{Kind: event.File, Target: f.Path, Change: fileChanges[f.Status()]})
+	for _, f := range cmp.Or(changes, &workspace.Changes{}).Files {
+		checkpoint, _, _ := changes.Origin(f)
+		events = append(events, event.Event{Kind: event.File, Target: f.Path, Change: fileChanges[f.Status()], Checkpoint: checkpoint})
 	}
 	info := r.session.Info()
 	end := event.Event{Kind: event.End, Target: info.Command, Exit: &exit, Duration: time.Since(info.Started).Round(time.Millisecond).Seconds()}

@@ -117,6 +117,9 @@ type run struct {
 	recorder  *recorder  // nil until the run has begun
 	authority *authority // likewise
 	launched  bool       // the command itself got to run
+
+	timeline       *timeline
+	lastCheckpoint func() error // nil until the run has begun
 }
 
 // Run carries out req. It returns an Outcome if the command ran, even with an error.
@@ -204,7 +207,7 @@ func (r *run) openSession() (err error) {
 		return err
 	}
 	if r.Resume.Info().Unsynced {
-		r.Notice("the machine went down during this session's last run, so its newest files may be incomplete", "")
+		r.Notice("the machine went down during this session's last run, so its newest files may be incomplete", UnsyncedRemedy(r.Resume))
 	}
 	if r.view, err = r.Resume.Resume(use); err != nil {
 		return errors.Join(err, r.Resume.Unlock())
@@ -240,6 +243,9 @@ func (r *run) announce(skipped []*sandbox.MountError) {
 	}
 	if unreadable := r.view.Unreadable; len(unreadable) > 0 {
 		r.Notice("you cannot read these, so the sandbox cannot either: "+text.List(unreadable, few), "")
+	}
+	if r.view.Unsigned {
+		r.Notice("commits in this session are not signed, because your key is out of its reach", "to sign them once they are applied: `git rebase --force-rebase --gpg-sign BASE`")
 	}
 	if r.view.Plain && r.Resume == nil {
 		r.Notice("the session works on a plain copy, because no overlay can be made of this checkout", "`oxpen doctor` checks the state folder; a file system mounted inside the checkout also causes this")

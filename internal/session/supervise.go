@@ -23,7 +23,7 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	r.console = streams
+	r.console, r.timeline = streams, newTimeline(r.session.Info().Command)
 	var serving sync.WaitGroup
 	ctx, stopServing := context.WithCancel(ctx)
 	defer func() {
@@ -56,6 +56,7 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 			}
 		},
 		Exec:    func(p sandbox.Process) error { return r.authority.exec(p) },
+		Exited:  r.timeline.end,
 		Refused: func(p sandbox.Process, call string) { r.recorder.refusedCall(p, call) },
 		Stopped: streams.Suspend,
 	}
@@ -139,10 +140,11 @@ func (r *run) begin(inside sandbox.Inside) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &authority{recorder: rec, places: r.Places, root: r.root, dir: r.session.Dir(), holds: r.Hold, inside: inside, layers: r.layers}
+	a := &authority{recorder: rec, places: r.Places, root: r.root, dir: r.session.Dir(), holds: r.Hold, inside: inside, layers: r.layers, timeline: r.timeline}
 	a.queue = approvals.New(info.ID, r.policy.Timeout, grants, a)
 	a.policy.Store(r.policy)
 	r.recorder, r.authority = rec, a
+	r.lastCheckpoint = r.session.KeepCheckpoints(r.timeline.ended, r.timeline.commandAt)
 	return control.Listen(r.session.Dir())
 }
 

@@ -129,3 +129,15 @@ func Span(d time.Duration) string {
 	}
 	return fmt.Sprintf("%dd", d/day)
 }
+
+// Size gives a number of bytes roughly, such as "1.5 MB".
+func Size(bytes int64) string {
+	size, units := float64(bytes), []string{"KB", "MB", "GB", "TB"}
+	if size < 1000 {
+		return Count(int(bytes), "byte")
+	}
+	for size /= 1000; size >= 1000 && len(units) > 1; units = units[1:] {
+		size /= 1000
+	}
+	return fmt.Sprintf("%.1f %s", size, units[0])
+}

@@ -108,3 +108,60 @@ func (c Config) format(local bool) []byte {
 func isLFSFilter(s setting) bool {
 	return strings.HasPrefix(s.key, "filter.lfs.") && (strings.HasPrefix(s.value, "git-lfs ") || s.key == "filter.lfs.required")
 }
+
+// True reads a key as git reads a switch.
+func (c Config) True(key string) bool {
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(c.Get(key)))
+}
+
+// Partial reports whether the repository may lack objects on purpose.
+func (c Config) Partial() bool {
+	return slices.ContainsFunc(c, func(s setting) bool {
+		return s.key == "extensions.partialclone" || strings.HasSuffix(s.key, ".promisor")
+	})
+}
+
+// Runs lists the paths, from the top of the working tree, that git would run or take settings from.
+// Some are mere words of a command, and name nothing.
+func (r *Repo) Runs() (paths []string) {
+	add := func(from, name string) {
+		if rest, ok := strings.CutPrefix(name, "~/"); ok {
+			name = filepath.Join(os.Getenv("HOME"), rest)
+		} else if !filepath.IsAbs(name) {
+			name = filepath.Join(from, name)
+		}
+		target, _ := filepath.EvalSymlinks(name) // it need not exist yet
+		for _, name := range []string{name, target} {
+			if rel, err := filepath.Rel(r.Work, name); err == nil && filepath.IsLocal(rel) {
+				paths = append(paths, rel)
+			}
+		}
+	}
+	hooks := []string{filepath.Join(r.Common, "hooks")}
+	for _, s := range r.Config {
+		section, _, _ := strings.Cut(s.key, ".")
+		switch name := s.key[strings.LastIndex(s.key, ".")+1:]; {
+		case s.key == "core.hookspath":
+			add(r.Work, s.value)
+			hooks = append(hooks, filepath.Join(r.Work, s.value))
+		case name == "path" && (section == "include" || section == "includeif"):
+			add(r.Common, s.value)
+		case slices.Contains([]string{"clean", "smudge", "process", "textconv", "command", "driver", "external", "fsmonitor"}, name):
+			for _, word := range strings.FieldsFunc(s.value, func(r rune) bool { return strings.ContainsRune(" \t\"';&|", r) }) {
+				if info, err := os.Stat(filepath.Join(r.Work, word)); err != nil && strings.Contains(word, "/") || err == nil && !info.IsDir() {
+					add(r.Work, word)
+				}
+			}
+		}
+	}
+	for _, dir := range hooks {
+		add("", dir)
+		entries, _ := os.ReadDir(dir) // there may be none
+		for _, entry := range entries {
+			if entry.Type() == os.ModeSymlink {
+				add(dir, entry.Name())
+			}
+		}
+	}
+	return paths
+}

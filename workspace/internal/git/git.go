@@ -1,13 +1,12 @@
-// Package git reads the user's own repositories, and says which of their state
-// a session may have. It must never be pointed at a session's files.
+// Package git works on the user's own repositories: it says which of their state a session may
+// have, and brings a session's commits into them. It must never be pointed at a session's files.
+// What comes from a session comes as a pack, and is checked in a [Quarantine].
 package git
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,8 +25,13 @@ type Repo struct {
 	Err error
 }
 
-// Open reads the repository whose .git is in work.
-func Open(work string) (*Repo, error) {
+// Open reads the repository whose .git is in work, for a walk over its files.
+func Open(work string) (*Repo, error) { return open(work, true) }
+
+// Find is Open for a caller that will not ask what is tracked.
+func Find(work string) (*Repo, error) { return open(work, false) }
+
+func open(work string, listEarly bool) (*Repo, error) {
 	r := &Repo{Work: work, Dir: filepath.Join(work, ".git")}
 	if to, ok := readPointer(r.Dir, "gitdir: "); ok {
 		r.Dir = to
@@ -46,7 +50,7 @@ func Open(work string) (*Repo, error) {
 		return names, err
 	})
 	// A small repository may never need the list, and a large one should not have to wait for it.
-	if info, err := os.Stat(filepath.Join(r.Dir, "index")); err == nil && info.Size() > 16<<10 {
+	if info, err := os.Stat(filepath.Join(r.Dir, "index")); listEarly && err == nil && info.Size() > 16<<10 {
 		go r.tracked() //nolint:errcheck // the results are kept
 	}
 	var err error
@@ -144,30 +148,4 @@ func (r *Repo) IndexWithout(names []string, scratch string) ([]byte, error) {
 		return nil, err
 	}
 	return os.ReadFile(index)
-}
-
-func command(dir string, args ...string) *exec.Cmd {
-	cmd := exec.Command("git", append([]string{"-c", "core.fsmonitor=false"}, args...)...)
-	cmd.Dir = dir
-	// Started from a hook or an alias, oxpen inherits variables that name another repository.
-	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(pair string) bool {
-		return strings.HasPrefix(pair, "GIT_") && !strings.HasPrefix(pair, "GIT_CONFIG_")
-	})
-	return cmd
-}
-
-func output(cmd *exec.Cmd) (string, error) {
-	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {
-		first, _, _ := strings.Cut(string(exit.Stderr), "\n")
-		err = fmt.Errorf("git: %s", first)
-	}
-	return string(out), err
-}
-
-func fields(s, end string) []string {
-	if s == "" {
-		return nil
-	}
-	return strings.Split(strings.TrimSuffix(s, end), end)
 }

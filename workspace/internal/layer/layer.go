@@ -168,23 +168,38 @@ func (s Shelf) share(earlier string, entries []Entry, keys []byte) []Entry {
 	return entries
 }
 
-// Sweep removes the layers that are not in use. It spares the last of each kind, which the next run starts from.
-func (s Shelf) Sweep(inUse []string) error {
+// Unused lists the folders of the layers that are not in use. With spareLast it leaves out the last
+// of each kind, which the next run starts from.
+func (s Shelf) Unused(inUse []string, spareLast bool) (dirs []string, err error) {
 	entries, err := os.ReadDir(string(s))
 	for _, entry := range entries {
-		if id, err := os.Readlink(filepath.Join(string(s), entry.Name())); err == nil {
+		if id, err := os.Readlink(filepath.Join(string(s), entry.Name())); err == nil && spareLast {
 			inUse = append(inUse, id)
 		}
 	}
 	for _, entry := range entries {
 		if entry.IsDir() && !slices.Contains(inUse, entry.Name()) {
-			// Half a layer must not be found under its name.
-			doomed := filepath.Join(string(s), unfinished)
-			if entry.Name() != unfinished {
-				err = errors.Join(err, disk.RemoveAll(doomed), os.Rename(filepath.Join(string(s), entry.Name()), doomed))
-			}
-			err = errors.Join(err, disk.RemoveAll(doomed))
+			dirs = append(dirs, filepath.Join(string(s), entry.Name()))
 		}
+	}
+	return dirs, err
+}
+
+// Remove takes one of the folders that Unused lists.
+func (s Shelf) Remove(dir string) error {
+	// Half a layer must not be found under its name.
+	doomed := filepath.Join(string(s), unfinished)
+	if err := disk.RemoveAll(doomed); err != nil || dir == doomed {
+		return err
+	}
+	return errors.Join(os.Rename(dir, doomed), disk.RemoveAll(doomed))
+}
+
+// Sweep removes the layers that are not in use, but for the last of each kind.
+func (s Shelf) Sweep(inUse []string) error {
+	dirs, err := s.Unused(inUse, true)
+	for _, dir := range dirs {
+		err = errors.Join(err, s.Remove(dir))
 	}
 	return err
 }

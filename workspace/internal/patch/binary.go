@@ -11,11 +11,11 @@ import (
 
 // writeLiterals writes each side whole: deflated, then in git's own base 85.
 func writeLiterals(w io.Writer, sides ...Side) error {
-	out := bufio.NewWriter(w)
+	out := bufio.NewWriterSize(w, 64<<10)
 	for _, s := range sides {
 		fmt.Fprintf(out, "literal %d\n", s.Size)
 		lines := &base85{out: out}
-		z := zlib.NewWriter(lines)
+		z, _ := zlib.NewWriterLevel(lines, zlib.BestSpeed) // the level is valid
 		if err := errors.Join(s.copyTo(z), z.Close(), lines.flush(), out.WriteByte('\n')); err != nil {
 			return err
 		}
@@ -32,6 +32,7 @@ type base85 struct {
 	out  io.Writer
 	line [len(lineLengths)]byte
 	n    int
+	text [len(lineLengths)/4*5 + 2]byte
 }
 
 func (b *base85) Write(p []byte) (int, error) {
@@ -51,12 +52,10 @@ func (b *base85) flush() error {
 		return nil
 	}
 	clear(b.line[b.n:])
-	text := []byte{lineLengths[b.n-1]}
+	text := append(b.text[:0], lineLengths[b.n-1])
 	for i := 0; i < b.n; i += 4 {
-		word := binary.BigEndian.Uint32(b.line[i:])
-		for unit := uint32(85 * 85 * 85 * 85); unit > 0; unit /= 85 {
-			text = append(text, digits[word/unit%85])
-		}
+		w := binary.BigEndian.Uint32(b.line[i:])
+		text = append(text, digits[w/(85*85*85*85)], digits[w/(85*85*85)%85], digits[w/(85*85)%85], digits[w/85%85], digits[w%85])
 	}
 	b.n = 0
 	_, err := b.out.Write(append(text, '\n'))

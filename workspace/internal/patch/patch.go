@@ -2,7 +2,7 @@
 package patch
 
 import (
-	"bytes"
+	"cmp"
 	"crypto/sha1" //nolint:gosec // git names its objects so
 	"crypto/sha256"
 	"fmt"
@@ -10,24 +10,22 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/rogpeppe/go-internal/diff"
-
 	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace/internal/lines"
 )
-
-// maxText is the largest file that is compared line by line. A larger one is written as binary.
-const maxText = 16 << 20
 
 // A Side is a file before or after a change. One without Open does not exist.
 type Side struct {
 	Mode fs.FileMode
 	Size int64
 	Open func() (io.ReadCloser, error)
+	Text func() (data string, ok bool, err error) // not ok if it is binary
 }
 
 // A File is one changed path.
 type File struct {
 	Path     string
+	From     string // the old path, if it was renamed
 	Old, New Side
 	SHA256   bool // the repository's object format
 }
@@ -63,16 +61,6 @@ func (s Side) copyTo(w io.Writer) error {
 	return err
 }
 
-// text returns the content, unless it is binary.
-func (s Side) text() (data []byte, ok bool, err error) {
-	if s.Size > maxText {
-		return nil, false, nil
-	}
-	var buf bytes.Buffer
-	err = s.copyTo(&buf)
-	return buf.Bytes(), !bytes.Contains(buf.Bytes(), []byte{0}), err
-}
-
 func (f File) objectID(s Side) (string, error) {
 	h := sha1.New() //nolint:gosec // see the import
 	if f.SHA256 {
@@ -87,19 +75,27 @@ func (f File) objectID(s Side) (string, error) {
 }
 
 func (f File) hunks() (hunks []byte, stat Stat, err error) {
-	before, oldText, err := f.Old.text()
+	before, oldText, err := f.Old.Text()
 	if err != nil {
 		return nil, stat, err
 	}
-	after, newText, err := f.New.text()
+	after, newText, err := f.New.Text()
 	if err != nil || !oldText || !newText {
 		return nil, Stat{Binary: true}, err
 	}
-	hunks = diff.Diff("a", before, "b", after)
-	for range 3 { // its own header
-		_, hunks, _ = bytes.Cut(hunks, []byte("\n"))
+	a, b := lines.Split(before), lines.Split(after)
+	for _, h := range lines.Hunks(lines.Diff(a, b), len(a)) {
+		hunks = fmt.Appendf(hunks, "@@ -%d,%d +%d,%d @@\n", h.Old.Start+min(h.Old.Len(), 1), h.Old.Len(), h.New.Start+min(h.New.Len(), 1), h.New.Len())
+		h.Each(a, b, func(sign byte, line string) {
+			if hunks = append(append(hunks, sign), line...); !strings.HasSuffix(line, "\n") {
+				hunks = append(hunks, "\n\\ No newline at end of file\n"...)
+			}
+		})
+		for _, e := range h.Edits {
+			stat.Added, stat.Removed = stat.Added+e.New.Len(), stat.Removed+e.Old.Len()
+		}
 	}
-	return hunks, Stat{Added: bytes.Count(hunks, []byte("\n+")), Removed: bytes.Count(hunks, []byte("\n-"))}, nil
+	return hunks, stat, nil
 }
 
 // Stat counts what Write would write.
@@ -114,24 +110,25 @@ func (f File) Write(w io.Writer, data bool) error {
 	oldMode, newMode := f.Old.gitMode(), f.New.gitMode()
 	if oldMode != "" && newMode != "" && f.Old.Mode.Type() != f.New.Mode.Type() {
 		// Git writes a change of type as a deletion and an addition.
-		if err := (File{Path: f.Path, Old: f.Old, SHA256: f.SHA256}).Write(w, data); err != nil {
+		nothing := Side{Text: func() (string, bool, error) { return "", true, nil }}
+		if err := (File{Path: f.Path, Old: f.Old, New: nothing, SHA256: f.SHA256}).Write(w, data); err != nil {
 			return err
 		}
-		f.Old, oldMode = Side{}, ""
+		f.Old, oldMode = nothing, ""
 	}
 	oldID, err := f.objectID(f.Old)
 	if err != nil {
 		return err
 	}
 	newID, err := f.objectID(f.New)
-	if err != nil || oldID == newID && oldMode == newMode {
+	if err != nil || oldID == newID && oldMode == newMode && f.From == "" {
 		return err
 	}
 	hunks, stat, err := f.hunks()
 	if err != nil {
 		return err
 	}
-	from, to, sameMode := text.GitQuote("a/"+f.Path), text.GitQuote("b/"+f.Path), ""
+	from, to, sameMode := text.GitQuote("a/"+cmp.Or(f.From, f.Path)), text.GitQuote("b/"+f.Path), ""
 	out := fmt.Appendf(nil, "diff --git %s %s\n", from, to)
 	switch {
 	case oldMode == "":
@@ -142,6 +139,9 @@ func (f File) Write(w io.Writer, data bool) error {
 		out = fmt.Appendf(out, "old mode %s\nnew mode %s\n", oldMode, newMode)
 	default:
 		sameMode = " " + oldMode
+	}
+	if f.From != "" {
+		out = fmt.Appendf(out, "rename from %s\nrename to %s\n", text.GitQuote(f.From), text.GitQuote(f.Path))
 	}
 	switch {
 	case oldID == newID:

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+func (a *app) gcCommand() *cobra.Command {
+	var dryRun bool
+	var olderThan string
+	cmd := &cobra.Command{
+		Use:   "gc [flags]",
+		Short: "Free the room that nothing needs; unapplied work always stays",
+		Long: `Free the room that nothing needs, for all checkouts: frozen copies and stored files that no
+session uses, and old sessions all of whose work your checkout has. Their history stays.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			age, err := parseAge(olderThan)
+			if err != nil {
+				return err
+			}
+			var doomed []*workspace.Session
+			var lines []string
+			holding, recent := 0, 0
+			for _, s := range a.sessions("") {
+				switch {
+				case s.State() == workspace.Running:
+				case time.Since(s.LastUsed()) < age:
+					recent++
+				case s.Lock() != nil || s.HasRewound() || a.supervisor().Inspect(cmd.Context(), s).AtRisk():
+					holding++
+					err = errors.Join(err, s.Unlock())
+				default:
+					defer s.Unlock() //nolint:errcheck // the lock holds no data
+					doomed, lines = append(doomed, s), append(lines, fmt.Sprintf("%s  %s  %s", s, s.Info().Root, text.Shorten(s.Info().Command, 40)))
+				}
+			}
+			freed, collectErr := a.places.Sessions().Collect(doomed, dryRun)
+			removed, frees := "removed", "freed"
+			if dryRun {
+				removed, frees = "would remove", "would free"
+			}
+			if len(doomed) > 0 {
+				a.messages.say(fmt.Sprintf("%s %s with nothing left to apply:", removed, text.Count(len(doomed), "session")), "")
+				a.messages.list(lines, listLimit)
+			}
+			if holding > 0 {
+				a.messages.say(fmt.Sprintf("kept %s that may hold unapplied work", text.Count(holding, "session")), "`oxpen rm SESSION` shows it")
+			}
+			if recent > 0 {
+				a.messages.say(fmt.Sprintf("kept %s used in the last %s", text.Count(recent, "session"), olderThan), "--older-than 0 also removes those that have nothing left to apply")
+			}
+			a.messages.say(frees+" "+text.Size(freed), "")
+			return errors.Join(err, collectErr)
+		},
+	}
+	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "list, but remove nothing")
+	cmd.Flags().StringVar(&olderThan, "older-than", "7d", "remove only sessions that were last used over `AGE` ago, such as 12h or 30d")
+	return cmd
+}
+
+func parseAge(typed string) (time.Duration, error) {
+	age, err := time.ParseDuration(typed)
+	if digits, ok := strings.CutSuffix(typed, "d"); ok {
+		var days uint64
+		days, err = strconv.ParseUint(digits, 10, 16)
+		age = time.Duration(days) * 24 * time.Hour
+	}
+	if err != nil || age < 0 {
+		return 0, usageError{hint.With(fmt.Errorf("--older-than cannot be %q", typed), "give 0, or an age such as 12h or 30d")}
+	}
+	return age, nil
+}

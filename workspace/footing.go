@@ -1,0 +1,103 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/workspace/internal/layer"
+)
+
+// A footing is a frozen state of the checkout, with what was applied while the session stood on it.
+// A sync gives the session another. The earlier ones stay, for the checkpoints that were taken on them.
+type footing struct {
+	Tree, Git  string
+	Excludes   map[string][]byte
+	BaseCommit string
+	SHA256     bool
+	Ledger     ledger
+}
+
+func (r *record) footing(generation int) footing {
+	if generation != r.Generation {
+		return r.Footings[generation]
+	}
+	return footing{r.Tree, r.Git, r.Excludes, r.BaseCommit, r.SHA256, r.ledger()}
+}
+
+func (s *Session) footing() footing { return s.rec.footing(s.rec.Generation) }
+
+func (r *record) standOn(f footing) {
+	r.Tree, r.Git, r.Excludes, r.BaseCommit, r.SHA256 = f.Tree, f.Git, f.Excludes, f.BaseCommit, f.SHA256
+	r.setLedger(f.Ledger)
+}
+
+func (r *record) moveTo(generation int) {
+	next, all := r.footing(generation), cloned(r.Footings)
+	all[r.Generation] = r.footing(r.Generation)
+	delete(all, generation)
+	r.Generation, r.Footings = generation, all
+	r.standOn(next)
+}
+
+func (r *record) allFootings() []footing {
+	all := []footing{r.footing(r.Generation)}
+	for _, f := range r.Footings {
+		all = append(all, f)
+	}
+	return all
+}
+
+func layersOf(sessions []*Session) (ids []string) {
+	for _, s := range sessions {
+		for _, f := range s.rec.allFootings() {
+			ids = append(ids, f.Tree, f.Git)
+		}
+	}
+	return ids
+}
+
+// roots lists a footing's layers, topmost first.
+func (sh shelf) roots(f footing) []string {
+	if f.Git == "" {
+		return []string{sh.layers().Root(f.Tree)}
+	}
+	return []string{sh.layers().Root(f.Git), sh.layers().Root(f.Tree)}
+}
+
+// gitDir is a repository's frozen .git.
+func (sh shelf) gitDir(f footing, repo string) string {
+	return filepath.Join(sh.layers().Root(f.Git), repo, ".git")
+}
+
+// freeze needs the shelf's lock, which must be held until a record names the layers.
+func (sh shelf) freeze(found *scan, progress layer.Progress) (f footing, err error) {
+	defer func() {
+		if err != nil {
+			err = hint.With(fmt.Errorf("cannot copy the checkout: %w", err), "check that "+filepath.Dir(string(sh))+" has room; what .gitignore names is not copied")
+		}
+	}()
+	if f.Tree, err = sh.layers().Freeze("tree", found.frozen, found.began, progress); err != nil || len(found.repos) == 0 {
+		return f, err
+	}
+	f.Excludes = map[string][]byte{}
+	for _, r := range found.repos {
+		f.Excludes[r.path] = r.excludes
+	}
+	if top := found.repos[0]; top.path == "." {
+		f.BaseCommit, f.SHA256 = top.Head(), top.Config.Get("extensions.objectformat") == "sha256"
+	}
+	// A repack on the host can take an object away between the listing and the link.
+	for range 3 {
+		var entries []layer.Entry
+		if entries, err = found.gitEntries(string(sh)); err == nil {
+			f.Git, err = sh.layers().Freeze("git", entries, found.began, progress)
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return f, err
+}

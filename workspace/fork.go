@@ -1,0 +1,209 @@
+package workspace
+
+import (
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/workspace/internal/content"
+	"github.com/oxpen/oxpen/workspace/internal/layer"
+)
+
+// Fork makes a session that begins where s is at a checkpoint, or else now. It has the same base, policy
+// and earlier checkpoints, and a home of its own. It gets the ignored paths too, unless s is running.
+func (s *Session) Fork(checkpoint, name string) (_ *Session, done Restored, err error) {
+	if err := checkName(name); err != nil {
+		return nil, done, err
+	}
+	still := s.State() != Running
+	if still {
+		unlock, err := s.lockFor()
+		if err != nil {
+			return nil, done, err
+		}
+		defer unlock()
+	}
+	guard, err := s.shelf.lock()
+	if err != nil {
+		return nil, done, err
+	}
+	defer guard.Close()
+	if err := s.shelf.checkUnused(name); err != nil {
+		return nil, done, err
+	}
+	fork := s.shelf.newSession(s.rec, name)
+	if err := os.Mkdir(fork.dir, 0o700); err != nil {
+		return nil, done, err
+	}
+	if fork.lock, err = disk.Lock(fork.dir, unix.LOCK_EX); err == nil {
+		done, err = fork.copyFrom(s, checkpoint, still)
+	}
+	if err = errors.Join(err, fork.Unlock()); err != nil {
+		return nil, done, errors.Join(err, disk.RemoveAll(fork.dir))
+	}
+	return fork, done, nil
+}
+
+func (s *Session) copyFrom(source *Session, checkpoint string, still bool) (done Restored, err error) {
+	// Ignored files are judged by the time when the base was frozen.
+	s.rec.Created, s.rec.Started, s.rec.Ended, s.rec.Exit, s.rec.Rewound = source.rec.Created, time.Now(), true, 0, false
+	c, err := source.camera(true)
+	if err != nil {
+		return done, err
+	}
+	if err := s.borrowHistory(source, c.last.Number); err != nil {
+		return done, err
+	}
+	c.into = s
+	now, err := c.take(still)
+	target := now
+	if err == nil && checkpoint != "" {
+		if _, err = source.findSnapshot(checkpoint); err == nil {
+			target, err = s.findSnapshot(checkpoint)
+		}
+	}
+	if err != nil {
+		return done, err
+	}
+	if done.Unkept, err = s.buildFork(source, target, now, still); err != nil {
+		return done, err
+	}
+	for number := target.Number + 1; number <= now.Number; number++ {
+		err = errors.Join(err, os.RemoveAll(s.checkpointFile(number)))
+	}
+	s.rec.moveTo(target.Generation)
+	done.Before = target.public().ID
+	unused, listErr := s.unusedFiles()
+	for _, name := range unused {
+		err = errors.Join(err, os.Remove(name))
+	}
+	if err = errors.Join(err, listErr); err != nil {
+		return done, err
+	}
+	return done, s.save(true)
+}
+
+// borrowHistory shares the checkpoints up to last, and what was applied. The applies are not the fork's to undo.
+func (s *Session) borrowHistory(source *Session, last int) error {
+	used := map[content.ID]bool{}
+	s.rec.Handover.Applies, s.rec.Footings = nil, cloned(s.rec.Footings)
+	for generation, f := range s.rec.Footings {
+		f.Ledger.Handover.Applies = nil
+		s.rec.Footings[generation] = f
+	}
+	for _, f := range s.rec.allFootings() {
+		f.Ledger.noteContents(used)
+		for _, a := range f.Ledger.Applied {
+			if a.Copy != "" && a.content() == "" {
+				to := filepath.Join(s.dir, a.Copy)
+				if err := errors.Join(os.MkdirAll(filepath.Dir(to), 0o700), os.RemoveAll(to), os.Link(filepath.Join(source.dir, a.Copy), to)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	numbers, err := source.checkpointNumbers()
+	if err != nil {
+		return err
+	}
+	for _, number := range slices.DeleteFunc(numbers[1:], func(n int) bool { return n > last }) {
+		sn, err := source.loadSnapshot(number, true)
+		if err == nil {
+			err = errors.Join(os.MkdirAll(s.checkpointsDir(), 0o700), os.Link(source.checkpointFile(number), s.checkpointFile(number)))
+		}
+		if err != nil {
+			return err
+		}
+		sn.noteContents(used)
+	}
+	delete(used, "")
+	for id := range used {
+		if err := s.contents().Borrow(source.contents(), id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (sn *snapshot) noteContents(used map[content.ID]bool) {
+	for _, e := range sn.entries {
+		used[e.State.Content] = true
+	}
+}
+
+func (s *Session) buildFork(source *Session, target, now *snapshot, still bool) (unkept []string, err error) {
+	// What the checkpoint lacks is taken as it is now.
+	has, whole := now.files(), *target
+	whole.entries = slices.Clone(target.entries)
+	for i, e := range whole.entries {
+		if e.Kind == unkeptEntry && has[e.Path].Kind == fileEntry {
+			whole.entries[i], unkept = has[e.Path], append(unkept, e.Path)
+		}
+	}
+	l, err := s.outlineUpper(&whole, &snapshot{}, func(e entry) { unkept = append(unkept, e.Path) })
+	if err != nil {
+		return nil, err
+	}
+	// The copy goes by paths, which a running session could turn into links under way.
+	if still && target.Generation == now.Generation {
+		upper, err := openTree(source.upper(), true)
+		if err != nil {
+			return nil, err
+		}
+		defer upper.close() //nolint:errcheck // it only puts back modes
+		for _, name := range now.ignored {
+			v, _, err := upper.lookUp(name)
+			if err == nil && l.canHold(name) {
+				err = l.addUpper(v)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return unkept, buildDurably(s.upper(), l.entries)
+}
+
+// canHold reports whether all that the listing has above name are folders.
+func (l *listing) canHold(name string) bool {
+	return !l.has[name] && !slices.ContainsFunc(disk.Parents(name), func(dir string) bool { return l.has[dir] && !l.dirs[dir] })
+}
+
+// addUpper adds a part of an upper folder that nothing writes to, with its whiteouts.
+func (l *listing) addUpper(v version) error {
+	info, err := v.tree.Lstat(v.name)
+	if err != nil {
+		return err
+	}
+	e := layer.Entry{Path: v.name, Source: filepath.Join(v.tree.Name(), v.name), Stat: layer.Stat{Perm: v.mode.Perm(), Modified: info.ModTime().UnixNano()}}
+	names, opaque, err := v.list()
+	switch {
+	case v.isWhiteout():
+		e.Kind = layer.Whiteout
+	case opaque:
+		e.Kind = layer.Opaque
+	case v.isDir():
+		e.Kind = layer.Dir
+	case v.isLink():
+		e.Kind = layer.Symlink
+		e.Data, _, err = v.text()
+	case v.isFile() && v.mode&0o400 != 0:
+		e.Kind = layer.Copy
+	default:
+		return nil
+	}
+	l.add(e)
+	for _, base := range names {
+		child, childErr := v.tree.stat(path.Join(v.name, base))
+		if err = errors.Join(err, childErr); err == nil {
+			err = l.addUpper(child)
+		}
+	}
+	return err
+}

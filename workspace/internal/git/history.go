@@ -1,0 +1,245 @@
+package git
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/oxpen/oxpen/workspace/internal/lines"
+)
+
+// A Mode is the kind of an Entry, as git writes it.
+type Mode string
+
+// The modes that a tree can give a file.
+const (
+	Plain      Mode = "100644"
+	Executable Mode = "100755"
+	Link       Mode = "120000"
+	Submodule  Mode = "160000"
+)
+
+// An Entry is what a tree or the index has at a path. The zero value is nothing.
+type Entry struct {
+	Mode Mode
+	ID   ID
+}
+
+func entry(mode, id string) Entry {
+	if strings.Trim(mode, "0") == "" {
+		return Entry{}
+	}
+	return Entry{Mode(mode), ID(id)}
+}
+
+// A Change is to one path.
+type Change struct {
+	Path     string
+	From, To Entry
+}
+
+// A Commit lists as Changes what differs from all its parents, each from the first.
+type Commit struct {
+	ID, Tree        ID
+	Parents         []ID
+	Author, Subject string
+	Changes         []Change
+}
+
+const maxCommits = 10_000
+
+// Log lists the commits from tips up to known, parents first.
+func (r Runner) Log(tips, known []ID) ([]Commit, error) {
+	out, err := r.feed(revisions(tips, known), "rev-list", "--topo-order", "--reverse", fmt.Sprint("--max-count=", maxCommits+1), "--format=%H %T %P%x00%an%x00%s", "--stdin")
+	if err != nil || out == "" {
+		return nil, err
+	}
+	var commits []Commit
+	var ids []ID
+	for pair := range slices.Chunk(fields(out, "\n"), 2) {
+		parts := strings.SplitN(pair[len(pair)-1], "\x00", 3)
+		names := strings.Fields(parts[0])
+		if len(parts) < 3 || len(names) < 2 || pair[0] != "commit "+names[0] {
+			return nil, fmt.Errorf("%.80q cannot be read", pair[0])
+		}
+		c := Commit{ID: ID(names[0]), Tree: ID(names[1]), Author: parts[1], Subject: parts[2]}
+		for _, parent := range names[2:] {
+			c.Parents = append(c.Parents, ID(parent))
+		}
+		commits, ids = append(commits, c), append(ids, c.ID)
+	}
+	if len(commits) > maxCommits {
+		return nil, errors.New("there are over 10,000")
+	}
+	changes, err := r.diffTree(revisions(ids, nil), "--stdin", "--root", "-c")
+	for i := range commits {
+		commits[i].Changes = changes[commits[i].ID]
+	}
+	return commits, err
+}
+
+// Diff compares two commits or trees. The first may be none.
+func (r Runner) Diff(from, to ID) ([]Change, error) {
+	if from == "" {
+		empty, err := r.line("", "hash-object", "-t", "tree", "--stdin")
+		if from = ID(empty); err != nil {
+			return nil, err
+		}
+	}
+	changes, err := r.diffTree("", string(from), string(to))
+	return changes[""], err
+}
+
+func (r Runner) diffTree(input string, args ...string) (map[ID][]Change, error) {
+	out, err := r.feed(input, append([]string{"diff-tree", "-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none"}, args...)...)
+	changes := map[ID][]Change{}
+	var commit ID
+	for rest := fields(out, "\x00"); len(rest) > 0 && err == nil; rest = rest[1:] {
+		line := strings.TrimLeft(rest[0], ":")
+		// With n parents there are n colons, n+1 modes, n+1 ids and a status.
+		switch n, words := len(rest[0])-len(line), strings.Fields(line); {
+		case n == 0:
+			commit = ID(line)
+		case len(words) != 2*n+3 || len(rest) < 2:
+			err = fmt.Errorf("%.80q cannot be read", rest[0])
+		default:
+			rest = rest[1:]
+			changes[commit] = append(changes[commit], Change{rest[0], entry(words[0], words[n+1]), entry(words[n], words[2*n+1])})
+		}
+	}
+	return changes, err
+}
+
+// TreeWith returns the tree of a commit, or of none, with some entries replaced. It works in scratch.
+func (r Runner) TreeWith(scratch string, commit ID, changes []Change) (ID, error) {
+	index := filepath.Join(scratch, "index")
+	defer os.Remove(index) //nolint:errcheck // it is only scratch
+	r = r.With("GIT_INDEX_FILE=" + index)
+	r.args = append(slices.Clone(r.args), "-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
+	source := string(commit)
+	if source == "" {
+		source = "--empty"
+	}
+	if _, err := r.feed("", "read-tree", source); err != nil {
+		return "", err
+	}
+	if err := r.SetIndex(changes); err != nil {
+		return "", err
+	}
+	tree, err := r.line("", "write-tree", "--missing-ok")
+	return ID(tree), err
+}
+
+// Recast returns a commit like c, with another tree and other parents. It is the same each time.
+func (r Runner) Recast(c Commit, tree ID, parents []ID) (ID, error) {
+	if tree == c.Tree && slices.Equal(parents, c.Parents) {
+		return c.ID, nil
+	}
+	raw, err := r.feed("", "cat-file", "commit", string(c.ID))
+	if err != nil {
+		return "", err
+	}
+	out := "tree " + string(tree) + "\n"
+	for _, parent := range parents {
+		out += "parent " + string(parent) + "\n"
+	}
+	header, message, _ := strings.Cut(raw, "\n\n")
+	for line := range strings.SplitSeq(header, "\n") {
+		// A signature would no longer hold.
+		if key, _, _ := strings.Cut(line, " "); key == "author" || key == "committer" || key == "encoding" {
+			out += line + "\n"
+		}
+	}
+	id, err := r.line(out+"\n"+message, "hash-object", "-t", "commit", "-w", "--stdin")
+	return ID(id), err
+}
+
+// Without rewrites commits, which come parents first, so that they lack the changes that unwanted picks.
+// It returns a function that gives what has become of any commit.
+func (q *Quarantine) Without(commits []Commit, unwanted func(Change) bool) (func(ID) ID, error) {
+	recast, held := map[ID]ID{}, map[ID]map[string]Change{}
+	now := func(id ID) ID {
+		if to, ok := recast[id]; ok {
+			return to
+		}
+		return id
+	}
+	for _, c := range commits {
+		back := map[string]Change{}
+		var parents []ID
+		for _, change := range c.Changes {
+			if unwanted(change) {
+				back[change.Path] = Change{change.Path, change.To, change.From}
+			}
+		}
+		for _, parent := range slices.Backward(c.Parents) {
+			maps.Copy(back, held[parent])
+			parents = slices.Insert(parents, 0, now(parent))
+		}
+		tree, err := c.Tree, error(nil)
+		if held[c.ID] = back; len(back) > 0 {
+			tree, err = q.TreeWith(q.dir, c.ID, slices.Collect(maps.Values(back)))
+		}
+		if err == nil {
+			recast[c.ID], err = q.Recast(c, tree, parents)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return now, nil
+}
+
+// maxMerged is the largest file that MergeTrees merges.
+const maxMerged = 16 << 20
+
+// MergeTrees makes in ours the changes of theirs since base. Where it cannot, ours stays, and clean is false.
+func (q *Quarantine) MergeTrees(base, ours, theirs ID) (tree ID, clean bool, err error) {
+	own, ownErr := q.Diff(base, ours)
+	changes, err := q.Diff(base, theirs)
+	if err = errors.Join(err, ownErr); err != nil {
+		return "", false, err
+	}
+	has := map[string]Entry{}
+	for _, c := range own {
+		has[c.Path] = c.To
+	}
+	clean = true
+	for i, c := range changes {
+		now, both := has[c.Path]
+		if both && now != c.To {
+			merged, ok := q.mergeEntry(c.From, now, c.To)
+			changes[i].To, clean = merged, clean && ok
+		}
+		if both {
+			changes[i].From = now
+		}
+	}
+	tree, err = q.TreeWith(q.dir, ours, slices.DeleteFunc(changes, func(c Change) bool { return c.From == c.To }))
+	return tree, clean, err
+}
+
+func (q *Quarantine) mergeEntry(base, ours, theirs Entry) (Entry, bool) {
+	var texts [3]string
+	for i, e := range []Entry{base, ours, theirs} {
+		var err error
+		if texts[i], err = q.Text(e.ID, maxMerged); err != nil || e.Mode != Plain && e.Mode != Executable || strings.Contains(texts[i], "\x00") {
+			return ours, false
+		}
+	}
+	merged, conflicts := lines.Merge(texts[0], lines.Side{Text: texts[1]}, lines.Side{Text: texts[2]})
+	if conflicts > 0 {
+		return ours, false
+	}
+	id, err := q.PutBlob(strings.NewReader(merged))
+	if err != nil {
+		return ours, false
+	} else if ours.Mode == base.Mode {
+		return Entry{theirs.Mode, id}, true
+	}
+	return Entry{ours.Mode, id}, true
+}

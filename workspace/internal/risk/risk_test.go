@@ -1,0 +1,58 @@
+package risk
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestOfName(t *testing.T) {
+	for risky, names := range map[bool]string{
+		true: ".envrc sub/.ENVRC .husky/pre-commit .githooks/a/b .vscode/tasks.json web/.vscode/settings.json .claude/settings.local.json .claude/hooks/x.sh " +
+			".mcp.json .cursor/mcp.json .codex/config.toml .gemini/settings.json opencode.json .opencode/plugins/a.js .github/workflows/ci.yml .gitlab-ci.yml oxpen.toml lefthook.yaml",
+		false: "src/hooks/useThing.ts README.md CLAUDE.md .vscode/extensions.json .github/CODEOWNERS docs/envrc.md Makefile .vscode workflows/a.yml",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			if why := OfName(name, false); (why != "") != risky {
+				t.Errorf("%s: %q", name, why)
+			}
+		}
+	}
+	if OfName(".vscode", true) == "" {
+		t.Error("a link can stand in for .vscode")
+	}
+}
+
+func TestOfText(t *testing.T) {
+	const old = `{"scripts": {"postinstall": "npm run setup", "setup": "a", "test": "b"}}`
+	for after, want := range map[string]string{
+		old:                                   "",
+		"\ufeff" + old + "\r\n":               "",
+		strings.Replace(old, `"b"`, `"c"`, 1): "",
+		`{}`:                                  "",
+		strings.Replace(old, `"a"`, `"c"`, 1): "setup script",
+		`{"scripts": {"\u0070repare": "x"}}`:  "prepare script",
+		`{"scripts": {"install": "x"}, "Scripts": {}}`: "install script",
+		`{"simple-git-hooks": {"pre-commit": "x"}}`:    "simple-git-hooks setting",
+		`{"scripts": `: "cannot be read",
+	} {
+		if why := OfText("a/package.json", old, after); !strings.Contains(why, want) || (why == "") != (want == "") {
+			t.Errorf("%s: %q, want %q", after, why, want)
+		}
+	}
+	if OfText("docs/HEAD", "", "ref: refs/heads/x\n") == "" || OfText("docs/head", "", "a heading\n") != "" {
+		t.Error("a repository's HEAD is not told from other files")
+	}
+}
+
+func TestOfLink(t *testing.T) {
+	links := map[string]string{"d/up": "..", "data": "/mnt", "loop": "loop"}
+	readLink := func(name string) (string, bool) { return links[name], links[name] != "" }
+	for target, risky := range map[string]bool{
+		"a": false, "../a": false, "up/a": false, "/repo/a": false, "../loop": false,
+		"../../a": true, "/etc": true, "/repository": true, "up/../a": true, "../data/a": true, "../.git/config": true, "/repo/../a": true,
+	} {
+		if why := OfLink("/repo", "d/link", target, readLink); (why != "") != risky {
+			t.Errorf("%s: %q", target, why)
+		}
+	}
+}

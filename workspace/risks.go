@@ -1,0 +1,200 @@
+package workspace
+
+import (
+	"errors"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace/internal/git"
+	"github.com/oxpen/oxpen/workspace/internal/risk"
+)
+
+// Risky says what becomes of a change that the host would later run by itself.
+type Risky uint8
+
+const (
+	// StopAtRisky changes nothing if there is one.
+	StopAtRisky Risky = iota
+	// IncludeRisky applies it like any other.
+	IncludeRisky
+	// SkipRisky leaves it in the session, and takes it out of the commits.
+	SkipRisky
+)
+
+// A RiskyError lists the risky changes that nobody has confirmed. Nothing was changed.
+type RiskyError struct{ Risks []Skip }
+
+func (e *RiskyError) Error() string {
+	return text.Count(len(e.Risks), "change") + " could make this machine run something by itself, so nothing was changed"
+}
+
+// Risks lists such changes, in Files and in Commits, sorted.
+func (c *Changes) Risks() ([]Skip, error) { return c.risksOf(c.Files, c.arrivals) }
+
+const nestedRepo = "it belongs to a repository inside this one"
+
+func (c *Changes) risksOf(files []Change, arrivals []*arrival) ([]Skip, error) {
+	if len(files)+len(arrivals) == 0 {
+		return nil, nil
+	}
+	w, found := c.newWeigher(), map[string]string{}
+	for _, f := range files {
+		why, err := w.weigh(f)
+		if err != nil {
+			return nil, err
+		} else if why != "" {
+			found[f.Path] = why
+		}
+	}
+	for _, a := range arrivals {
+		if a.host == nil && a.repo != "." {
+			found[path.Join(a.repo, ".git")] = nestedRepo
+			continue
+		}
+		for _, change := range a.changes() {
+			name := path.Join(a.repo, change.Path)
+			if found[name] != "" {
+				continue
+			}
+			why, err := w.weighCommitted(a, change)
+			if err != nil {
+				return nil, err
+			} else if why != "" {
+				found[name] = why + " (in a commit)"
+			}
+		}
+	}
+	var risks []Skip
+	for _, name := range sortedKeys(found) {
+		risks = append(risks, Skip{Path: name, Reason: found[name]})
+	}
+	return risks, nil
+}
+
+type weigher struct {
+	*Changes
+	runs   []string // what the user's own git settings name
+	nested []string
+}
+
+func (c *Changes) newWeigher() weigher {
+	w, root := weigher{Changes: c}, c.session.rec.Root
+	for repo := range c.session.rec.Excludes {
+		touched := func(name string) bool { return repo == "." || disk.Within(name, repo) }
+		if !slices.ContainsFunc(c.Files, func(f Change) bool { return touched(f.Path) }) && !slices.ContainsFunc(c.arrivals, func(a *arrival) bool { return a.repo == repo }) {
+			continue
+		}
+		// A repository that git cannot read runs nothing.
+		if host, err := git.Find(filepath.Join(root, repo)); err == nil {
+			for _, name := range host.Runs() {
+				w.runs = append(w.runs, strings.ToLower(path.Join(repo, name)))
+			}
+		}
+	}
+	for _, repo := range c.newRepos {
+		if repo != "." && !git.Present(filepath.Join(root, repo)) {
+			w.nested = append(w.nested, repo)
+		}
+	}
+	return w
+}
+
+func (w weigher) weigh(f Change) (string, error) {
+	switch why := risk.OfName(f.Path, f.after.isLink()); {
+	case why != "":
+		return why, nil
+	case w.gitRuns(f):
+		return "your git settings or hooks run it", nil
+	case slices.ContainsFunc(w.nested, func(repo string) bool { return disk.Within(f.Path, repo) }) || w.inBareRepo(f.Path):
+		return nestedRepo, nil
+	case !f.after.isLink() && !risk.NeedsText(f.Path) || !f.after.exists():
+		return "", nil
+	}
+	before, _, beforeErr := f.before.text()
+	after, isText, err := f.after.text()
+	switch err = errors.Join(err, beforeErr); {
+	case err != nil:
+		return "", err
+	case !isText || f.after.isLink() && risk.NeedsText(f.Path):
+		return "it cannot be checked for install scripts", nil
+	case f.after.isLink():
+		return risk.OfLink(w.session.rec.Root, f.Path, after, w.readLink), nil
+	}
+	return risk.OfText(f.Path, before, after), nil
+}
+
+func (w weigher) gitRuns(f Change) bool {
+	lower := strings.ToLower(f.Path)
+	return slices.ContainsFunc(w.runs, func(name string) bool {
+		return disk.Within(lower, name) || f.after.isLink() && disk.Within(name, lower) || name == "." && !strings.Contains(lower, "/")
+	})
+}
+
+// inBareRepo knows the settings and hooks of a repository that is checked in whole.
+func (w weigher) inBareRepo(name string) bool {
+	dir, base := path.Dir(name), path.Base(name)
+	if path.Base(dir) == "hooks" {
+		dir = path.Dir(dir)
+	} else if base != "config" && base != "commondir" {
+		return false
+	}
+	head, _ := w.lookUp(path.Join(dir, "HEAD")) // one that cannot be read cannot be applied
+	return head.isFile()
+}
+
+func (w weigher) readLink(name string) (string, bool) {
+	v, _ := w.lookUp(name) // likewise
+	if !v.exists() && w.host != nil {
+		v, _, _ = w.host.lookUp(name) // an ignored link
+	}
+	if !v.isLink() {
+		return "", false
+	}
+	target, ok, _ := v.text()
+	return target, ok
+}
+
+func (w weigher) weighCommitted(a *arrival, change git.Change) (string, error) {
+	if change.To.Mode == git.Submodule && change.From.Mode != git.Submodule {
+		return "it is a repository inside this one", nil
+	}
+	return w.weigh(a.change(change))
+}
+
+// weighRisks takes out of the plan what o skips.
+func (p *plan) weighRisks() error {
+	if p.Risky == IncludeRisky {
+		return nil
+	}
+	arrivals := p.arrivals
+	if p.NoCommits {
+		arrivals = nil
+	}
+	files := p.files
+	if p.Branch != "" {
+		files = slices.Concat(files, p.settled)
+	}
+	risks, err := p.risksOf(files, arrivals)
+	if err != nil {
+		return err
+	}
+	risks = slices.DeleteFunc(risks, func(r Skip) bool { return p.Confirmed[r.Path] })
+	if len(risks) > 0 && p.Risky == StopAtRisky {
+		return &RiskyError{risks}
+	}
+	p.withheld = map[string]bool{}
+	for _, r := range risks {
+		p.withheld[r.Path], p.partial = true, "risky changes were left out"
+	}
+	p.Left = risks
+	p.drop(p.withheld, p.partial)
+	// The yes was for some of the file, and a commit has all of it.
+	for name := range p.Confirmed {
+		p.withheld[name] = slices.Contains(p.Hunks[name], false)
+	}
+	return nil
+}
