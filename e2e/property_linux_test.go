@@ -139,7 +139,7 @@ func TestNoEditOfEitherSideIsLost(t *testing.T) {
 			// The same merge the other way.
 			if w.Command("oxpen", "sync", "--conflicts", "markers").Run() == nil {
 				has("in the session", agents+users, w.Run("oxpen", "run", "--resume=s", "--", "sh", "-c", list))
-				w.Run("oxpen", "apply")
+				w.Run("oxpen", "apply", "--conflicts", "markers")
 				has("applied after a sync", agents+users, w.Shell(list))
 			}
 		})

@@ -17,6 +17,7 @@ type diffLine struct {
 	old, new int // its numbers, or 0
 	text     string
 	tokens   []token
+	from, to int // the part that differs from the line that it replaces, or is replaced by
 }
 
 // A fileDiff is a file's hunks, ready to be laid out.
@@ -52,9 +53,36 @@ func readDiff(f workspace.Change) *fileDiff {
 			}
 			lines[i] = l
 		}
+		for i := 0; i < len(lines); {
+			i += pairUp(lines[i:], markDifference)
+		}
 		d.hunks, d.digits = append(d.hunks, lines), len(fmt.Sprint(max(oldLine, newLine)))
 	}
 	return d
+}
+
+// markDifference marks whole words, and nothing if most of the line differs.
+func markDifference(a, b *diffLine) {
+	if a == nil || b == nil || a == b {
+		return
+	}
+	x, y := a.text, b.text
+	head, tail := 0, 0
+	for head < min(len(x), len(y)) && x[head] == y[head] {
+		head++
+	}
+	for head > 0 && inWord(x[head-1]) {
+		head--
+	}
+	for head+tail < min(len(x), len(y)) && x[len(x)-1-tail] == y[len(y)-1-tail] {
+		tail++
+	}
+	for tail > 0 && inWord(x[len(x)-tail]) {
+		tail--
+	}
+	if len(strings.TrimSpace(x[:head]))+tail >= max(len(x), len(y))/3 {
+		a.from, a.to, b.from, b.to = head, len(x)-tail, head, len(y)-tail
+	}
 }
 
 func showable(line string, crlf bool) string {
@@ -194,13 +222,14 @@ func (c cell) draw(digits, room int, taken bool, numbers func(*diffLine) []int) 
 	}
 	for at := c.from; at < c.to; {
 		end, kind, style := at, kindAt(at), base
-		for end < c.to && kindAt(end) == kind {
+		differs := func(at int) bool { return at >= l.from && at < l.to }
+		for end < c.to && kindAt(end) == kind && differs(end) == differs(at) {
 			end++
 		}
-		if own, ok := tokenStyles[kind]; ok && l.sign != '-' {
+		if own, ok := tokenStyles[kind]; ok && (l.sign == ' ' || l.sign == '+' && kind != commentToken) {
 			style = own
 		}
-		body.WriteString(style.Bold(kind == keywordToken && l.sign != ' ').Faint(l.sign == ' ' && kind != otherToken).Render(l.text[at:end]))
+		body.WriteString(style.Reverse(differs(at)).Bold(kind == keywordToken && l.sign != ' ').Faint(l.sign == ' ' && kind != otherToken).Render(l.text[at:end]))
 		at = end
 	}
 	if l.sign == ' ' {

@@ -70,9 +70,10 @@ type shown struct {
 
 // A trial is what an apply would do.
 type trial struct {
-	options workspace.Options
-	result  workspace.Result
-	err     error
+	options   workspace.Options
+	result    workspace.Result
+	err       error
+	confirmed bool
 }
 
 type (
@@ -90,9 +91,26 @@ func newReview(session string, changes *workspace.Changes, readOnly bool) (*revi
 	}
 	r := &review{session: session, changes: changes, readOnly: readOnly, clock: clock}
 	r.root, r.history = newTree(changes.Paired(), changes.Commits, risks)
+	r.markConflicts()
 	r.list()
 	r.tree.cursor = max(slices.IndexFunc(r.items, func(it *item) bool { return it.change != nil }), 0)
 	return r, nil
+}
+
+// markConflicts leaves a large review to find them when it is applied, so that it opens at once.
+func (r *review) markConflicts() {
+	const most = 2000
+	if len(r.changes.Files) > most {
+		return
+	}
+	_, err := r.changes.ApplyWith(workspace.Options{Risky: workspace.IncludeRisky, NoCommits: true, DryRun: true})
+	if found, ok := errors.AsType[*workspace.ConflictError](err); ok {
+		for _, it := range r.root.leaves(nil) {
+			if i := slices.IndexFunc(found.Conflicts, func(c workspace.Skip) bool { return c.Path == it.path }); i >= 0 {
+				it.conflict = found.Conflicts[i].Reason
+			}
+		}
+	}
 }
 
 // list keeps the cursor on its item, if that is still there.
@@ -138,7 +156,10 @@ func (r *review) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		r.counting = false
 	case trial:
 		if r.mode == checking {
-			r.trial, r.mode = msg, confirmingApply
+			// The user may have edited the checkout while the summary was on the screen.
+			if r.trial, r.mode = msg, confirmingApply; msg.confirmed && msg.applies() {
+				r.decided, cmd = &msg.options, tea.Quit
+			}
 		}
 	}
 	if r.tree.settle(len(r.items), r.room()); r.shown.width != r.diffWidth() {
@@ -210,13 +231,13 @@ func (r *review) choices() []*item {
 }
 
 // try asks what an apply would do.
-func (r *review) try(conflicts workspace.Conflicts) tea.Cmd {
+func (r *review) try(conflicts workspace.Conflicts, confirmed bool) tea.Cmd {
 	o := r.options(conflicts)
 	r.mode = checking
 	return func() tea.Msg {
 		dry := o
 		dry.DryRun = true
 		result, err := r.changes.ApplyWith(dry)
-		return trial{o, result, err}
+		return trial{o, result, err, confirmed}
 	}
 }

@@ -43,7 +43,7 @@ func (r *review) read(key string) tea.Cmd {
 		}
 	case "a":
 		if r.mayChoose() {
-			return r.try(workspace.StopAtConflicts)
+			return r.try(workspace.StopAtConflicts, false)
 		}
 	case "?":
 		r.mode = showingKeys
@@ -219,12 +219,11 @@ func (r *review) confirm(key string) tea.Cmd {
 	_, conflicts := errors.AsType[*workspace.ConflictError](r.trial.err)
 	switch {
 	case conflicts && key == "m":
-		return r.try(workspace.MarkConflicts)
+		return r.try(workspace.MarkConflicts, false)
 	case conflicts && key == "s":
-		return r.try(workspace.SkipConflicts)
+		return r.try(workspace.SkipConflicts, false)
 	case r.trial.applies() && (key == "y" || key == "enter"):
-		r.decided = &r.trial.options
-		return tea.Quit
+		return r.try(r.trial.options.Conflicts, true)
 	case key == "esc" || key == "n" || key == "q":
 		r.mode = reading
 	}

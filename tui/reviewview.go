@@ -71,6 +71,9 @@ func (r *review) notes(it *item) (notes []piece) {
 		if it.risk != "" {
 			notes = append(notes, piece{red.Bold(true), "Risky: " + it.risk + "."})
 		}
+		if it.conflict != "" {
+			notes = append(notes, piece{yellow.Bold(true), "Conflict: " + it.conflict + "."})
+		}
 		if len(it.path) > r.diffWidth()-20 {
 			notes = append(notes, piece{plain, it.path})
 		}
@@ -159,9 +162,12 @@ func (r *review) itemRow(it *item) row {
 		label.style = blue
 	}
 	var right []piece
-	if it.risk != "" {
+	switch {
+	case it.risk != "":
 		label.style, right = red, []piece{{red.Bold(true), "!"}}
-	} else if r.treeWidth() > 30 {
+	case it.conflict != "":
+		label.style, right = yellow, []piece{{yellow.Bold(true), "≠"}}
+	case r.treeWidth() > 30:
 		right = lineCounts(it.added, it.removed)
 	}
 	if it.kind == commitItem {
@@ -211,13 +217,16 @@ func focused(f frame, on bool) frame {
 	return f
 }
 
+func (r *review) tally() string {
+	leaves := r.root.leaves(nil)
+	total := len(leaves)
+	return fmt.Sprintf("%d/%s", len(slices.DeleteFunc(leaves, func(it *item) bool { return it.rejected })), text.Count(total, "file"))
+}
+
 func (r *review) drawTree() []string {
 	f, width := focused(frame{style: faint, title: text.Safe(r.session)}, !r.inDiff), r.treeWidth()
-	if leaves := r.root.leaves(nil); r.readOnly {
+	if f.footer = r.tally(); r.readOnly {
 		f.footer = yellow.Render("running")
-	} else {
-		total := len(leaves)
-		f.footer = fmt.Sprintf("%d of %d chosen", len(slices.DeleteFunc(leaves, func(it *item) bool { return it.rejected })), total)
 	}
 	if r.tree.filter != "" {
 		f.footer = yellow.Render("/" + text.Safe(r.tree.filter))
@@ -296,7 +305,7 @@ func reviewHelp() []string {
 		{"/", "search the names; esc clears"},
 		{"a", "apply what is taken, after a summary"},
 		{"q", "quit; the session keeps its work"},
-	}), "", red.Bold(true).Render("!")+" this machine would run it by itself   ∅ no line ending")
+	}), "", red.Bold(true).Render("!")+" this machine would run it   "+yellow.Bold(true).Render("≠")+" conflicts   ∅ no line ending")
 }
 
 // summary says what the trial found.
@@ -330,7 +339,7 @@ func (r *review) summary(width int) (lines []string) {
 			risky = append(risky, it.path)
 		}
 	}
-	if say(bold, text.Count(len(t.result.Files), "file")); len(risky) > 0 {
+	if say(bold, r.tally()); len(risky) > 0 {
 		say(red, "Risky, and taken: "+text.List(risky, 6))
 	}
 	for _, b := range t.result.Branches {
@@ -339,7 +348,9 @@ func (r *review) summary(width int) (lines []string) {
 	if len(t.result.Merged) > 0 {
 		say(plain, "Merged with your edits: "+text.List(t.result.Merged, 6))
 	}
-	list(yellow, t.result.Marked)
+	if list(yellow, t.result.Marked); len(t.result.Uncommitted) > 0 {
+		say(red, "Discards uncommitted work of yours: "+text.List(t.result.Uncommitted, 6))
+	}
 	if left := len(t.options.Rejected) + len(t.options.Hunks) + len(t.result.Left); left > 0 {
 		say(faint, "The session keeps the rest.")
 	}

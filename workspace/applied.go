@@ -55,6 +55,7 @@ type handover struct {
 	Applies   []string // the journals that can be undone, the last at the end
 	Delivered []delivery
 	OnBranch  map[string]branched
+	Marked    []string // by the sync that the session stands on
 }
 
 // A delivery says which commit in the checkout stands for one of the session's.
@@ -83,7 +84,7 @@ func (r *record) setLedger(l ledger) {
 // editable returns a copy that may be changed.
 func (l ledger) editable() ledger {
 	h := l.Handover
-	return ledger{cloned(l.Applied), cloned(l.AppliedDirs), handover{slices.Clone(h.Applies), slices.Clone(h.Delivered), cloned(h.OnBranch)}}
+	return ledger{cloned(l.Applied), cloned(l.AppliedDirs), handover{slices.Clone(h.Applies), slices.Clone(h.Delivered), cloned(h.OnBranch), h.Marked}}
 }
 
 func cloned[K comparable, V any](m map[K]V) map[K]V {
@@ -104,16 +105,17 @@ func (l ledger) noteContents(used map[content.ID]bool) {
 // subtractApplied makes the last apply of a path, and not the base, what its change starts from.
 func (c *Changes) subtractApplied() error {
 	applied := c.session.rec.Applied
-	latest := map[string]version{}
+	fromBase := map[string]Change{}
 	c.Files = slices.DeleteFunc(c.Files, func(f Change) bool {
 		_, ok := applied[f.Path]
 		if ok {
-			latest[f.Path], c.settled = f.after, append(c.settled, f)
+			fromBase[f.Path], c.settled = f, append(c.settled, f)
 		}
 		return ok
 	})
 	for _, name := range slices.Sorted(maps.Keys(applied)) {
-		after, changed := latest[name]
+		whole, changed := fromBase[name]
+		after := whole.after
 		if applied[name].Ignored {
 			continue
 		} else if !changed {
@@ -126,8 +128,13 @@ func (c *Changes) subtractApplied() error {
 		if c.refusal(name, false) != "" {
 			continue
 		}
+		pending := len(c.Files)
 		if err := c.add(Change{Path: name, before: applied[name].in(c.kept), after: after}); err != nil {
 			return err
+		}
+		// What is new in a file builds on what was applied of it, so that comes again if the checkout has lost it.
+		if changed && len(c.Files) > pending && c.reverted(whole) {
+			c.Files[pending] = whole
 		}
 	}
 	return nil
@@ -139,25 +146,31 @@ func (c *Changes) IncludeReverted() error {
 	if len(c.settled) == 0 {
 		return nil
 	}
-	host, err := c.checkout()
-	if err != nil {
+	if _, err := c.checkout(); err != nil {
 		return err
 	}
 	pending := len(c.Files)
 	for _, f := range c.settled {
-		_, listed := slices.BinarySearchFunc(c.Files[:pending], f, byPath)
-		// A file that cannot be compared has not gone back to the base.
-		now, _, _ := host.lookUp(f.Path)
-		lost, _ := fileOnly(now).equal(f.before)
-		if over := c.session.rec.Applied[f.Path].Over; !lost && over.IsFile() {
-			lost, _ = fileOnly(now).equal(appliedAs(over).in(c.kept))
-		}
-		if lost && !listed {
+		if _, listed := slices.BinarySearchFunc(c.Files[:pending], f, byPath); !listed && c.reverted(f) {
 			c.Files = append(c.Files, f)
 		}
 	}
 	slices.SortFunc(c.Files, byPath)
 	return nil
+}
+
+// reverted reports whether the checkout has a file as it was before any apply. One that cannot be compared has not.
+func (c *Changes) reverted(f Change) bool {
+	host, err := c.checkout()
+	if err != nil {
+		return false
+	}
+	now, _, _ := host.lookUp(f.Path)
+	lost, _ := fileOnly(now).equal(f.before)
+	if over := c.session.rec.Applied[f.Path].Over; !lost && over.IsFile() {
+		lost, _ = fileOnly(now).equal(appliedAs(over).in(c.kept))
+	}
+	return lost
 }
 
 // subtractAppliedDirs is subtractApplied for folders.

@@ -38,6 +38,9 @@ type Result struct {
 	Marked   []Skip   // those that conflict, with how that is shown
 	Left     []Skip   // what stays in the session, for a conflict or a risk
 	Branches []Branch
+	// Uncommitted are files whose uncommitted state an apply removes. After an undo, they are those of
+	// which git's index still has the applied state.
+	Uncommitted []string
 }
 
 // A Branch is one that was made, moved or deleted.
@@ -116,7 +119,7 @@ func (p *plan) make() error {
 	if err != nil {
 		return err
 	}
-	p.merge = &merge{onto: host, session: p.session.String(), marks: p.Conflicts == MarkConflicts}
+	p.merge = &merge{onto: host, session: p.session.String(), marks: p.Conflicts == MarkConflicts, unresolved: p.next.Handover.Marked}
 	if err := p.choose(); err != nil {
 		return err
 	}
@@ -143,6 +146,7 @@ func (p *plan) make() error {
 		p.partial = "some files conflict"
 	}
 	p.Result.Files, p.Merged, p.Marked, p.Left = m.taken, m.merged, m.marked, append(p.Left, m.conflicts...)
+	p.Uncommitted = p.discardedWork()
 	return p.planCommits()
 }
 

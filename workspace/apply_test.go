@@ -196,7 +196,7 @@ func TestAnEditAfterAKillSurvivesTheRecovery(t *testing.T) {
 	}
 	w.sh(w.root, "echo user >> b; git clean -xdfq")
 	did, err := w.store().Recover(w.root)
-	if must(t, err); !strings.Contains(did, "taken back") || w.sh(w.root, "cat a b c; ls -A") != "old\nnew\nuser\nold\n.git\na\nb\nc\n" {
+	if must(t, err); !strings.HasSuffix(did, "taken back, but for what you have changed since: b") || w.sh(w.root, "cat a b c; ls -A") != "old\nnew\nuser\nold\n.git\na\nb\nc\n" {
 		t.Errorf("%s:\n%s", did, w.state())
 	}
 }

@@ -41,7 +41,7 @@ type arrival struct {
 	obstacle string       // why there can be none
 }
 
-const exportTimeout = 10 * time.Minute
+const refsTimeout, exportTimeout = 10 * time.Second, 10 * time.Minute
 
 // MayHaveCommits is a cheap test that rules out any for FindCommits to find.
 func (c *Changes) MayHaveCommits() bool { return len(c.newRepos) > 0 || c.session.MayHaveCommits() }
@@ -159,17 +159,28 @@ func (c *Changes) fetch(box sandboxer, a *arrival, prefix string, borrowed []str
 	for _, tip := range a.base.Tips() {
 		known.WriteString(string(tip) + "\n")
 	}
-	return box.run(a.repo, []string{"sh", "-c", git.ExportScript, "sh", prefix}, known.String(), func(out io.Reader) (err error) {
+	// A FIFO in the session's .git would keep git waiting for ever.
+	ctx, cancel := context.WithCancel(box.ctx)
+	defer cancel()
+	stalled := time.AfterFunc(refsTimeout, cancel)
+	defer stalled.Stop()
+	box.ctx = ctx
+	err := box.run(a.repo, []string{"sh", "-c", git.ExportScript, "sh", prefix}, known.String(), func(out io.Reader) (err error) {
 		r := bufio.NewReaderSize(out, 64<<10)
 		if a.original, err = git.ReadExport(r); err != nil {
 			return err
 		}
+		stalled.Stop()
 		tips := a.original.Tips()
 		if err := c.quarantine(a, len(tips) > 0 && tips[0].SHA256(), borrowed); err != nil {
 			return err
 		}
 		return a.q.Receive(r, tips, a.base.Tips())
 	})
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return errors.New("git does not answer there")
+	}
+	return err
 }
 
 func (c *Changes) receive(box sandboxer, repo string) (*arrival, error) {
@@ -240,6 +251,8 @@ func (c *Changes) checkForward(a *arrival) error {
 		a.obstacle = "the session is on another branch"
 	case a.ours.Branch != a.base.Branch:
 		a.obstacle = "you are on another branch now"
+	case !builtOn && a.ours.Head == a.base.Head:
+		a.obstacle = "the session has rewritten commits of " + branchName(a.ours.Branch)
 	case !builtOn || !keepsBase:
 		a.obstacle = branchName(a.ours.Branch) + " has moved on"
 	case a.host != nil && a.host.Busy() != "":

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/redact"
 	"github.com/oxpen/oxpen/workspace/internal/content"
 	"github.com/oxpen/oxpen/workspace/internal/layer"
 )
@@ -89,24 +91,23 @@ func (s *Session) copyFrom(source *Session, checkpoint string, still bool) (done
 	return done, s.save(true)
 }
 
-// borrowHistory shares the checkpoints up to last, and what was applied. The applies are not the fork's to undo.
+// borrowHistory shares the checkpoints up to last.
+//
+// A fork offers all its changes, applied or not: the source's applies can still be undone, and a merge
+// passes over what the checkout has. Only a file of the session's own must not become a secret from it.
 func (s *Session) borrowHistory(source *Session, last int) error {
 	used := map[content.ID]bool{}
-	s.rec.Handover.Applies, s.rec.Footings = nil, cloned(s.rec.Footings)
-	for generation, f := range s.rec.Footings {
-		f.Ledger.Handover.Applies = nil
-		s.rec.Footings[generation] = f
+	fresh := func(old ledger) ledger {
+		next := ledger{Applied: cloned(old.Applied), Handover: handover{Marked: old.Handover.Marked}}
+		maps.DeleteFunc(next.Applied, func(name string, a applied) bool { return a.content() == "" || !redact.SecretName(path.Base(name)) })
+		next.noteContents(used)
+		return next
 	}
-	for _, f := range s.rec.allFootings() {
-		f.Ledger.noteContents(used)
-		for _, a := range f.Ledger.Applied {
-			if a.Copy != "" && a.content() == "" {
-				to := filepath.Join(s.dir, a.Copy)
-				if err := errors.Join(os.MkdirAll(filepath.Dir(to), 0o700), os.RemoveAll(to), os.Link(filepath.Join(source.dir, a.Copy), to)); err != nil {
-					return err
-				}
-			}
-		}
+	s.rec.setLedger(fresh(s.rec.ledger()))
+	s.rec.Footings = cloned(s.rec.Footings)
+	for generation, f := range s.rec.Footings {
+		f.Ledger = fresh(f.Ledger)
+		s.rec.Footings[generation] = f
 	}
 	numbers, err := source.checkpointNumbers()
 	if err != nil {

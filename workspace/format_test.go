@@ -42,10 +42,6 @@ func TestASessionOfVersion1GoesOn(t *testing.T) {
 			map[string]appliedV1{"a": {"applied/A", 0o644, 4}, "link": {"applied/B", link.Mode(), 1}, "gone": {}}, nil})
 	}))
 	must(t, locked(w.dir, func(s *Session) error {
-		_, _, err := s.Fork("", "fork")
-		return errors.Join(err, s.Remove())
-	}))
-	must(t, locked(w.dir, func(s *Session) error {
 		c, err := s.Changes()
 		if must(t, err); len(c.Files) != 1 || c.Files[0].Path != "a" {
 			t.Errorf("the changes are %v", c.Files)

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -32,6 +33,9 @@ type merge struct {
 	exact   bool // a file is replaced only if it is as the change expects
 	frozen  bool // onto is never written, so its modes do not matter
 
+	unresolved []string // files into which a sync has written markers
+
+	files     []Change
 	edits     []Change // from what onto has, to what it should
 	taken     []Change // the changes that these make
 	merged    []string
@@ -51,7 +55,7 @@ type outcome struct {
 }
 
 func (m *merge) run(files []Change) {
-	m.deleted, m.emptied = map[string]bool{}, map[string]bool{}
+	m.files, m.deleted, m.emptied = files, map[string]bool{}, map[string]bool{}
 	done := m.followRenames(files)
 	// What is deleted can make room for the rest.
 	for _, deletions := range []bool{true, false} {
@@ -60,6 +64,8 @@ func (m *merge) run(files []Change) {
 				o, err := m.resolve(f)
 				if err != nil {
 					o = outcome{conflict: err.Error()}
+				} else if o.conflict == "" && m.stillMarked(f) {
+					o.conflict, o.marked = "the session has not resolved a conflict of its last sync", "both versions are between markers"
 				}
 				m.note(o, f)
 			}
@@ -69,11 +75,19 @@ func (m *merge) run(files []Change) {
 	slices.Sort(m.merged)
 }
 
+func (m *merge) stillMarked(f Change) bool {
+	if !slices.Contains(m.unresolved, f.Path) {
+		return false
+	}
+	data, _, _ := f.after.text() // resolve has read it
+	return strings.Contains("\n"+data, "\n<<<<<<< checkout") && strings.Contains(data, "\n>>>>>>> session ")
+}
+
 func (m *merge) note(o outcome, files ...Change) {
 	name := files[len(files)-1].Path
 	for _, e := range o.edits {
 		if !m.frozen && unix.Access(filepath.Join(m.onto.Name(), m.nearestFolder(e.Path)), unix.W_OK) != nil {
-			o = outcome{conflict: "its folder in the checkout is not writable"}
+			o = outcome{conflict: "its folder in the checkout is not writable; `chmod u+w` mends that"}
 		}
 	}
 	switch {
@@ -143,6 +157,10 @@ func (m *merge) resolve(f Change) (outcome, error) {
 	case now.exists() && !now.isFile():
 		return outcome{conflict: "it is no longer a file in the checkout"}, nil
 	}
+	// An apply can have made a file that its owner may not read.
+	if m.exact && now.isFile() && now.mode&0o400 == 0 && now.mode == f.before.mode && now.size == f.before.size {
+		return outcome{edits: []Change{f}}, nil
+	}
 	if done, err := now.equal(f.after); done || err != nil {
 		return outcome{}, err
 	}
@@ -210,7 +228,7 @@ func (m *merge) combine(f Change, now version) (outcome, error) {
 		}
 	}
 	o, beside := outcome{conflict: "it was also changed in the checkout, and is no text to merge"}, f.Path+"~"+m.session
-	if _, err := m.onto.Lstat(beside); errors.Is(err, fs.ErrNotExist) {
+	if _, err := m.onto.Lstat(beside); errors.Is(err, fs.ErrNotExist) && !slices.ContainsFunc(m.files, func(other Change) bool { return disk.Within(other.Path, beside) }) {
 		o.edits, o.marked = []Change{{Path: beside, after: f.after}}, "the session's version is "+beside
 	}
 	return o, nil

@@ -36,11 +36,7 @@ func (s *Session) Rewind(checkpoint string) (Restored, error) {
 		return Restored{}, err
 	}
 	target.Command = "oxpen rewind " + s.String() + " " + strconv.Itoa(target.Number)
-	done, err := c.restore(now, target)
-	if err != nil {
-		return Restored{}, err
-	}
-	return done, s.update(func(r *record) { r.Rewound = true })
+	return c.restore(now, target, true)
 }
 
 // pin makes sure of a checkpoint that holds all of the session as it is, and that stays.
@@ -73,7 +69,7 @@ type swap struct {
 const nextDir, oldDir = "next", "old"
 
 // restore makes target the session's state, and its latest checkpoint.
-func (c *camera) restore(now, target *snapshot) (Restored, error) {
+func (c *camera) restore(now, target *snapshot, rewinds bool) (Restored, error) {
 	s := c.session
 	done := Restored{Before: strconv.Itoa(now.Number)}
 	done.Files, _, _ = differences(now, target)
@@ -96,7 +92,7 @@ func (c *camera) restore(now, target *snapshot) (Restored, error) {
 		err = c.save(target)
 	}
 	if err == nil {
-		err = s.update(func(r *record) { r.Swap = move })
+		err = s.update(func(r *record) { r.Swap, r.Rewound = move, r.Rewound || rewinds })
 	}
 	if err != nil {
 		return Restored{}, errors.Join(fmt.Errorf("session %s was not changed: %w", s, err), disk.RemoveAll(next))

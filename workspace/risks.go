@@ -1,7 +1,10 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
+	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -79,10 +82,12 @@ type weigher struct {
 	*Changes
 	runs   []string // what the user's own git settings name
 	nested []string
+	links  map[string]string   // risky ones in the checkout, by what they lead to
+	named  map[string][]string // by folder: the words of its install scripts
 }
 
 func (c *Changes) newWeigher() weigher {
-	w, root := weigher{Changes: c}, c.session.rec.Root
+	w, root := weigher{Changes: c, links: c.riskyLinks(), named: map[string][]string{}}, c.session.rec.Root
 	for repo := range c.session.rec.Excludes {
 		touched := func(name string) bool { return repo == "." || disk.Within(name, repo) }
 		if !slices.ContainsFunc(c.Files, func(f Change) bool { return touched(f.Path) }) && !slices.ContainsFunc(c.arrivals, func(a *arrival) bool { return a.repo == repo }) {
@@ -107,6 +112,10 @@ func (w weigher) weigh(f Change) (string, error) {
 	switch why := risk.OfName(f.Path, f.after.isLink()); {
 	case why != "":
 		return why, nil
+	case w.linkTo(f.Path) != "":
+		return w.linkTo(f.Path), nil
+	case w.installRuns(f.Path):
+		return "an install script in package.json runs it", nil
 	case w.gitRuns(f):
 		return "your git settings or hooks run it", nil
 	case slices.ContainsFunc(w.nested, func(repo string) bool { return disk.Within(f.Path, repo) }) || w.inBareRepo(f.Path):
@@ -122,9 +131,59 @@ func (w weigher) weigh(f Change) (string, error) {
 	case !isText || f.after.isLink() && risk.NeedsText(f.Path):
 		return "it cannot be checked for install scripts", nil
 	case f.after.isLink():
-		return risk.OfLink(w.session.rec.Root, f.Path, after, w.readLink), nil
+		return w.weighLink(f.Path, after)
 	}
 	return risk.OfText(f.Path, before, after), nil
+}
+
+func (c *Changes) riskyLinks() map[string]string {
+	rec, links := &c.session.rec, map[string]string{}
+	names := slices.Clone(rec.RiskyLinks)
+	for name, a := range rec.Applied {
+		if a.Mode.Type() == fs.ModeSymlink && risk.OfName(name, true) != "" {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names {
+		link := filepath.Join(rec.Root, name)
+		first, _ := os.Readlink(link) // it may be gone
+		last, _ := filepath.EvalSymlinks(link)
+		if !filepath.IsAbs(first) && first != "" {
+			first = filepath.Join(filepath.Dir(link), first)
+		}
+		for _, target := range []string{first, last} {
+			if rel, err := filepath.Rel(rec.Root, target); err == nil && filepath.IsLocal(rel) {
+				links[rel] = name
+			}
+		}
+	}
+	return links
+}
+
+// linkTo says why a path is risky under the name that a link gives it.
+func (w weigher) linkTo(name string) string {
+	for target, link := range w.links {
+		if rest, _ := filepath.Rel(target, name); filepath.IsLocal(rest) {
+			if why := risk.OfName(path.Join(link, rest), false); why != "" {
+				return link + " leads to it, and " + why
+			}
+		}
+	}
+	return ""
+}
+
+// installRuns looks in each package.json above a file.
+func (w weigher) installRuns(name string) bool {
+	return slices.ContainsFunc(append(disk.Parents(name), "."), func(dir string) bool {
+		words, ok := w.named[dir]
+		if !ok {
+			manifest, _, _ := w.base.lookUp(path.Join(dir, "package.json")) // one that cannot be read runs nothing
+			data, _, _ := fileOnly(manifest).text()
+			words = risk.Installs(data)
+			w.named[dir] = words
+		}
+		return slices.ContainsFunc(words, func(word string) bool { return path.Join(dir, word) == name })
+	})
 }
 
 func (w weigher) gitRuns(f Change) bool {
@@ -146,16 +205,28 @@ func (w weigher) inBareRepo(name string) bool {
 	return head.isFile()
 }
 
-func (w weigher) readLink(name string) (string, bool) {
-	v, _ := w.lookUp(name) // likewise
-	if !v.exists() && w.host != nil {
-		v, _, _ = w.host.lookUp(name) // an ignored link
+// weighLink follows a link in the session and in the checkout, since not all on its way may be applied.
+func (w weigher) weighLink(name, target string) (string, error) {
+	host, err := w.checkout()
+	if err != nil {
+		return "", err
 	}
-	if !v.isLink() {
-		return "", false
+	inCheckout := func(name string) (v version, err error) {
+		v, _, err = host.lookUp(name)
+		return v, err
 	}
-	target, ok, _ := v.text()
-	return target, ok
+	why := ""
+	for _, lookUp := range []func(string) (version, error){w.lookUp, inCheckout} {
+		why = cmp.Or(why, risk.OfLink(w.session.rec.Root, name, target, func(name string) (string, bool) {
+			v, _ := lookUp(name) // one that cannot be read leads nowhere
+			if !v.isLink() {
+				return "", false
+			}
+			target, ok, _ := v.text()
+			return target, ok
+		}))
+	}
+	return why, nil
 }
 
 func (w weigher) weighCommitted(a *arrival, change git.Change) (string, error) {

@@ -19,6 +19,7 @@ import (
 	"github.com/oxpen/oxpen/workspace/internal/git"
 	"github.com/oxpen/oxpen/workspace/internal/ignore"
 	"github.com/oxpen/oxpen/workspace/internal/layer"
+	"github.com/oxpen/oxpen/workspace/internal/risk"
 )
 
 // A scan is one walk over the checkout on the host.
@@ -36,6 +37,7 @@ type scan struct {
 	hidden     []string
 	protected  []string
 	unreadable []string
+	riskyLinks []string // which the host runs by itself, and so what they lead to
 	strayGit   []string // .git entries that are no repository
 }
 
@@ -151,6 +153,9 @@ func (s *scan) entry(dirFD int, name string, at place) (through bool, err error)
 	}
 	kind := st.Mode & unix.S_IFMT
 	dir := kind == unix.S_IFDIR
+	if kind == unix.S_IFLNK && risk.OfName(name, true) != "" {
+		s.riskyLinks = append(s.riskyLinks, name)
+	}
 	if s.hides(name, dir, at) {
 		s.hide(name, at.repo)
 		return true, nil // so that a resumed session can be shown it

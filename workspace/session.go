@@ -46,6 +46,7 @@ type record struct {
 	PolicyHash          string
 	Rules               Rules
 	Hidden              []string // of all runs
+	RiskyLinks          []string // likewise
 	Started             time.Time
 	Boot                string
 	Ended               bool

@@ -58,9 +58,9 @@ func (c *camera) look(still bool) (sn *snapshot, steady bool, err error) {
 		if f.after.changed < past {
 			e.Stamp = f.after.changed
 		}
-		// git's objects are written once, and its refs are worthless without them.
-		exempt := c.whole || inGit(f.Path)
-		if !exempt && f.after.size <= maxKeptFile {
+		// git's refs are worthless without its packs, each of which is written once.
+		large := f.after.size > maxKeptFile && (!inGit(f.Path) || f.after.size > room)
+		if !large {
 			room -= f.after.size
 		}
 		switch old := known[f.Path]; {
@@ -68,7 +68,7 @@ func (c *camera) look(still bool) (sn *snapshot, steady bool, err error) {
 			e.Kind = deletedEntry
 		case old.Kind == fileEntry && old.Stamp == f.after.changed:
 			e.State = old.State
-		case !exempt && (f.after.size > maxKeptFile || i >= maxKeptFiles || room < 0):
+		case !c.whole && (large || i >= maxKeptFiles || room < 0):
 			e.Kind = unkeptEntry
 		default:
 			c.added += f.after.size

@@ -47,7 +47,7 @@ func (s *Session) Sync(ctx context.Context, backend sandbox.Backend, host sandbo
 	if err = errors.Join(err, y.onto.close(), c.Close()); err != nil || y.next == nil {
 		return y.result, Restored{}, err
 	}
-	done, err := camera.restore(now, y.next)
+	done, err := camera.restore(now, y.next, false)
 	return y.result, done, err
 }
 
@@ -95,7 +95,7 @@ func (y *syncing) prepare(mark bool) error {
 	return s.update(func(r *record) {
 		r.Footings = cloned(r.Footings)
 		r.Footings[next.Generation] = y.footing
-		r.Hidden = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Hidden, found.hidden))))
+		r.remember(found)
 	})
 }
 
@@ -110,7 +110,7 @@ func (y *syncing) add(name string, v version, from origin) error {
 }
 
 func (y *syncing) mergeFiles(mark bool) error {
-	if err := y.includeNowTracked(); err != nil {
+	if err := errors.Join(y.IncludeReverted(), y.includeNowTracked()); err != nil {
 		return err
 	}
 	m := &merge{onto: y.onto, session: y.session.String(), marks: mark, frozen: true}
@@ -187,6 +187,10 @@ func (y *syncing) listIncoming() error {
 func (y *syncing) keepLedger() error {
 	old := y.session.rec.ledger()
 	next := ledger{Applied: map[string]applied{}, Handover: handover{Delivered: old.Handover.Delivered}}
+	for _, marked := range y.result.Marked {
+		next.Handover.Marked = append(next.Handover.Marked, marked.Path)
+	}
+	next.Handover.Marked = append(next.Handover.Marked, old.Handover.Marked...)
 	for name, a := range old.Applied {
 		v, _, err := y.onto.lookUp(name)
 		switch {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/workspace/internal/git"
 	"github.com/oxpen/oxpen/workspace/internal/layer"
 )
@@ -23,7 +24,7 @@ func (y *syncing) mergeRepos() error {
 		_, isKnown := y.footing.Excludes[path.Clean(repo)]
 		_, wasKnown := y.session.rec.Excludes[path.Clean(repo)]
 		kept := slices.ContainsFunc(keptInGit, func(part string) bool { return disk.Within(path.Clean(rest), part) })
-		if inGit(e.Path) && (e.Kind == fileEntry && isKnown && kept || !isKnown && !wasKnown) {
+		if inGit(e.Path) && (e.Kind == fileEntry && e.State.Mode.IsRegular() && isKnown && kept || !isKnown && !wasKnown) {
 			y.next.entries, listed[e.Path] = append(y.next.entries, e), true
 		}
 	}
@@ -32,6 +33,9 @@ func (y *syncing) mergeRepos() error {
 			if err := y.mergeRepo(repo, listed); err != nil {
 				return fmt.Errorf("cannot put the commits of session %s on yours%s: %w", y.session, inRepo(repo), err)
 			}
+		} else if !slices.Contains(y.newRepos, repo) {
+			return hint.With(fmt.Errorf("%s is no longer a repository in the checkout, and session %s may have commits in it", filepath.Join(y.session.rec.Root, repo), y.session),
+				"put it back, or apply the session's files and start a new one")
 		}
 	}
 	return nil
@@ -76,10 +80,15 @@ func (y *syncing) mergeRepo(repo string, listed map[string]bool) error {
 }
 
 // rebase returns the commit that the session goes on from: its own on top of the checkout's if each
-// merges cleanly, or else a merge in which the checkout's version wins what conflicts.
+// merges cleanly, or else one that joins both, in which the checkout's version wins what conflicts.
 func (y *syncing) rebase(a *arrival) (git.ID, error) {
 	tip, onto := a.theirs.Head, a.ours.Head
-	if has, err := a.q.Holds(onto, tip); err != nil || has && tip != a.base.Head {
+	has, err1 := a.q.Holds(onto, tip)
+	userKeeps, err2 := a.q.Holds(a.base.Head, onto)
+	sessionKeeps, err3 := a.q.Holds(a.base.Head, tip)
+	// Commits that the user has dropped or amended must not come back by way of the session.
+	dropped := sessionKeeps && !userKeeps
+	if err := errors.Join(err1, err2, err3); err != nil || has && !dropped && tip != a.base.Head {
 		return tip, err
 	}
 	arrived := []git.ID{onto, a.base.Head}
@@ -109,6 +118,8 @@ func (y *syncing) rebase(a *arrival) (git.ID, error) {
 	base, err := a.q.MergeBase(onto, tip)
 	if err != nil {
 		return "", err
+	} else if dropped {
+		base = a.base.Head
 	}
 	tree, _, err := a.q.MergeTrees(base, onto, tip)
 	if err != nil {
@@ -116,6 +127,13 @@ func (y *syncing) rebase(a *arrival) (git.ID, error) {
 	}
 	note.Reason = "they cannot be replayed one by one"
 	y.result.Branches = append(y.result.Branches, note)
+	if dropped {
+		message := fmt.Sprintf("Commits of oxpen session %s\n\n", y.session)
+		for _, c := range own {
+			message += c.Subject + "\n"
+		}
+		return a.q.As(a.host.Config).Commit(tree, message, onto)
+	}
 	return a.q.As(a.host.Config).Commit(tree, fmt.Sprintf("Merge %s into oxpen session %s\n", branchName(a.ours.Branch), y.session), tip, onto)
 }
 
@@ -150,7 +168,7 @@ func setRefs(a *arrival, run git.Runner, head git.ID) (tips []git.ID, err error)
 	var changes []git.RefChange
 	for _, name := range sortedKeys(a.theirs.All) {
 		id := a.theirs.All[name]
-		if name == branch || id == a.base.All[name] || id == a.ours.All[name] {
+		if name == branch || name == a.theirs.Branch || id == a.base.All[name] || id == a.ours.All[name] {
 			continue
 		}
 		// A tag may name what is no commit.

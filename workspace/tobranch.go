@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -161,13 +162,20 @@ func (b branchPlan) commit(run git.Runner) (git.ID, error) {
 		builds, err := run.Holds(parent, commit)
 		if err != nil {
 			return "", err
-		} else if commit == "" || !builds {
+		} else if grows, _ := run.Holds(old, commit); commit == "" || !builds || !grows { // it is asked again below
 			continue
 		} else if differ, err := run.Diff(commit, tree); err != nil || len(differ) == 0 {
 			return commit, err
 		}
 	}
+	if grows, err := run.Holds(old, parent); err != nil || !grows {
+		return "", cmp.Or(err, errBranchHasMore(b.plan.Branch))
+	}
 	return run.As(b.host.Config).Commit(tree, "Uncommitted work of oxpen session "+b.plan.session.String()+"\n", parent)
+}
+
+func errBranchHasMore(name string) error {
+	return hint.With(fmt.Errorf("the branch %s has a commit that it would lose", name), "choose another name")
 }
 
 func (b branchPlan) entry(run git.Runner, name string, v version) (e git.Entry, err error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace/internal/content"
 	"github.com/oxpen/oxpen/workspace/internal/journal"
 )
@@ -67,6 +68,8 @@ func (sh shelf) recoverHeld(lock *os.File) (did string, err error) {
 			err = j.Recover(s.journalPlace(lock), recorded)
 			if did = fmt.Sprintf("an %s of session %s was cut short, and has been taken back", what, s); recorded {
 				did = fmt.Sprintf("an %s of session %s was cut short, and has been finished", what, s)
+			} else if len(j.Edited()) > 0 {
+				did += ", but for what you have changed since: " + text.List(j.Edited(), 10)
 			}
 		}
 	}

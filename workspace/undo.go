@@ -70,7 +70,10 @@ func (s *Session) Undo() (Result, error) {
 	if t.Undoes, err = true, t.addSteps(m, newDirs, goneDirs); err == nil {
 		err = t.run(last.Earlier)
 	}
-	return Result{Files: m.taken, Branches: last.Branches}, explain("undo", err)
+	if err != nil {
+		return Result{}, explain("undo", err)
+	}
+	return Result{Files: m.taken, Branches: last.Branches, Uncommitted: s.stillStaged(m.edits)}, nil
 }
 
 func (s *Session) nothingToUndo() error {

@@ -57,7 +57,7 @@ func (s *Session) begin(found *scan, run Run, resumed bool) (*View, error) {
 	r := &s.rec
 	r.Command, r.PolicyFile, r.PolicyHash, r.Rules = run.Command, run.PolicyFile, run.PolicyHash, run.Rules
 	r.Started, r.Boot, r.Ended = time.Now(), layer.Boot(), false
-	r.Hidden = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Hidden, found.hidden))))
+	r.remember(found)
 	if err := v.resetScratch(); err != nil {
 		return nil, err
 	}
@@ -72,6 +72,11 @@ func (s *Session) begin(found *scan, run Run, resumed bool) (*View, error) {
 		return nil, err
 	}
 	return v, s.save(resumed)
+}
+
+func (r *record) remember(found *scan) {
+	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
+	r.Hidden, r.RiskyLinks = union(r.Hidden, found.hidden), union(r.RiskyLinks, found.riskyLinks)
 }
 
 // resetScratch gives each mount fresh work folders: a volatile overlay refuses a used one.

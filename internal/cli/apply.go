@@ -164,7 +164,7 @@ func (a *app) applyChanges(s *workspace.Session, changes *workspace.Changes, o w
 	_, conflicts := errors.AsType[*workspace.ConflictError](err)
 	if risky, ok := errors.AsType[*workspace.RiskyError](err); ok && !conflicts && !o.DryRun && a.canAsk() {
 		a.messages.say("this machine would run these by itself:", "")
-		if a.messages.list(describeSkips(risky.Risks), len(risky.Risks)); !a.confirm("Apply them too?") {
+		if a.messages.list(describeSkips(risky.Risks), len(risky.Risks)); !a.confirm("Apply everything, with these?") {
 			return hint.With(errors.New("nothing was changed"), riskRemedy(s))
 		}
 		o.Risky = workspace.IncludeRisky
@@ -215,6 +215,10 @@ func (a *app) reportApply(s *workspace.Session, changes *workspace.Changes, o wo
 	}
 	for _, b := range r.Branches {
 		m.say(b.Describe(o.DryRun), "")
+	}
+	if len(r.Uncommitted) > 0 {
+		m.line(yellow, "oxpen:", "the session has discarded uncommitted work of yours, in "+text.List(r.Uncommitted, listLimit))
+		m.suggest("hint:", fmt.Sprintf("after an apply, `oxpen undo %s` brings it back for as long as the session is kept", s))
 	}
 	return err
 }

@@ -114,7 +114,7 @@ func (a *app) rewindCommand() *cobra.Command {
 			}
 			a.recordDone(s, event.Event{Kind: event.Restore, Target: "rewind to " + args[1], Files: len(done.Files), Checkpoint: done.Before})
 			a.noteUnkept(done)
-			a.messages.say(fmt.Sprintf("session %s is back at checkpoint %s, with %s changed", s, args[1], text.Count(len(done.Files), "file")), takeBackHint(s, done))
+			a.messages.say(fmt.Sprintf("session %s is back at checkpoint %s", s, args[1]), takeBackHint(s, done))
 			return nil
 		},
 	}

@@ -42,7 +42,7 @@ func (a *app) diffCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			changes, err := a.changesToRead(cmd.Context(), s, scope{paths: paths, ignored: ignored})
+			changes, err := a.changesToRead(cmd.Context(), s, scope{paths: paths, ignored: ignored, filesSuffice: stat || nameStatus || asJSON || !screenOf(os.Stdout).terminal})
 			if err != nil {
 				return err
 			}

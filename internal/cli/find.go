@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -72,7 +73,9 @@ func (a *app) find(arg string) (*workspace.Session, error) {
 		all[i] = store.Session{ID: info.ID, Name: info.Name, Root: info.Root}
 	}
 	i, err := pick(all, a.places.Root, arg)
-	if err != nil {
+	if _, noFile := os.Lstat(arg); err != nil && noFile == nil {
+		return nil, hint.With(err, "a path goes after --, as in `oxpen diff -- "+text.Command([]string{arg})+"`")
+	} else if err != nil {
 		return nil, err
 	}
 	return list[i], nil
@@ -119,6 +122,7 @@ func (a *app) inCheckout(s *workspace.Session, typed []string) (paths []string, 
 type scope struct {
 	paths            []string // as the user typed them
 	commits, ignored bool
+	filesSuffice     bool // commits matter only if there is no file to show, or they may bring an ignored one
 }
 
 func (a *app) changesOf(ctx context.Context, s *workspace.Session, in scope) (*workspace.Changes, error) {
@@ -133,7 +137,7 @@ func (a *app) changesOf(ctx context.Context, s *workspace.Session, in scope) (*w
 	if in.ignored {
 		err = changes.IncludeIgnored()
 	}
-	if err == nil && in.commits && changes.MayHaveCommits() {
+	if err == nil && in.commits && changes.MayHaveCommits() && (!in.filesSuffice || len(changes.Files) == 0 || len(changes.Ignored) > 0) {
 		err = a.findCommits(ctx, s, changes)
 	}
 	if err != nil {
@@ -167,6 +171,8 @@ func (a *app) changesToShow(ctx context.Context, s *workspace.Session, in scope)
 	if err == nil && len(changes.Files) == 0 {
 		if err = changes.IncludeReverted(); err != nil {
 			return nil, errors.Join(err, changes.Close())
+		} else if len(changes.Files) > 0 {
+			a.messages.say(fmt.Sprintf("all of session %s was applied; this is what your checkout has lost of it since", s), "")
 		}
 	}
 	return changes, err

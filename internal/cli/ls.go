@@ -75,6 +75,9 @@ func (a *app) countChanges(s *workspace.Session, paths []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	if len(changes.Files) == 0 {
+		_ = changes.IncludeReverted() // a checkout that is gone has reverted nothing
+	}
 	return len(changes.Files), changes.Close()
 }
 

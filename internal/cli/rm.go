@@ -52,8 +52,8 @@ func (a *app) remove(ctx context.Context, name string, force bool) error {
 		a.messages.list(describeLoss(work), listLimit)
 		if !force && !a.confirm("Discard it?") {
 			remedy := fmt.Sprintf("discard the work with `oxpen rm --force %s`", s)
-			if len(work.Files)+len(work.Commits) > 0 {
-				remedy += fmt.Sprintf(", or keep it with `oxpen apply %s`", s)
+			if len(work.Files) > 0 || slices.ContainsFunc(work.Commits, func(c string) bool { return !strings.Contains(c, "refs/stash") }) {
+				remedy += fmt.Sprintf(", or keep its files and branches with `oxpen apply %s`", s)
 			}
 			return hint.With(fmt.Errorf("session %s was not removed", s), remedy)
 		}

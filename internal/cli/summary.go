@@ -31,7 +31,7 @@ func (a *app) summarise(o *session.Outcome) {
 		}
 		m.say(fmt.Sprintf("session %s changed %s%s", name, count, ignoredNote(work.Ignored)), "")
 		m.list(lines, filesShown)
-		m.suggest("next:", fmt.Sprintf("`oxpen review %s` or `oxpen diff %[1]s` to read, `oxpen apply %[1]s` to keep, `oxpen rm %[1]s` to discard", name))
+		m.suggest("next:", fmt.Sprintf("`oxpen review %s`, `oxpen apply %[1]s` or `oxpen rm %[1]s`", name))
 	}
 }
 

@@ -64,7 +64,7 @@ func (a *app) reportSync(s *workspace.Session, r workspace.Result, done workspac
 	for _, b := range r.Branches {
 		message := fmt.Sprintf("put the session's %s on top of yours%s", text.Count(b.Commits, "commit"), inRepo(b.Repo))
 		if b.Reason != "" {
-			message = fmt.Sprintf("joined the session's commits and yours%s by a merge, because %s", inRepo(b.Repo), b.Reason)
+			message = fmt.Sprintf("joined the session's commits and yours%s in one commit, because %s", inRepo(b.Repo), b.Reason)
 		}
 		a.messages.say(message, "")
 	}

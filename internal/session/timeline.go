@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +25,7 @@ type command struct {
 	line         string
 	parent       *command
 	began, ended time.Time
+	isMain       bool
 }
 
 const maxTimeline = 20_000
@@ -42,9 +44,16 @@ func (t *timeline) start(pid, parent int, line string) {
 	if len(t.commands) == maxTimeline {
 		t.commands = slices.Clone(t.commands[maxTimeline/2:])
 	}
-	if t.running[pid], t.mainPID = c, cmp.Or(t.mainPID, pid); pid != t.mainPID {
+	if t.running[pid], t.mainPID = c, cmp.Or(t.mainPID, pid); pid == t.mainPID {
+		c.isMain = true
+	} else if !idle(line) {
 		t.commands = append(t.commands, c)
 	}
+}
+
+// idle knows commands that often run beside a write, and are never its reason.
+func idle(line string) bool {
+	return strings.HasPrefix(line, "sleep ") || strings.Contains(line, "git maintenance run --auto") || strings.Contains(line, "git gc --auto")
 }
 
 func (t *timeline) end(pid int) {
@@ -77,6 +86,10 @@ func (t *timeline) commandAt(when time.Time) string {
 	for _, c := range slices.Backward(t.commands) {
 		if c.began.After(when.Add(tick)) || outer[c] || c.ended.IsZero() && when.Sub(c.began) > background || !c.ended.IsZero() && c.ended.Before(when) {
 			continue
+		}
+		// It may have begun just after the write.
+		for c.began.After(when) && c.parent != nil && !c.parent.isMain {
+			c = c.parent
 		}
 		chain := map[*command]bool{}
 		for up := c; up != nil; up = up.parent {

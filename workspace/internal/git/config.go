@@ -124,7 +124,7 @@ func (c Config) Partial() bool {
 // Runs lists the paths, from the top of the working tree, that git would run or take settings from.
 // Some are mere words of a command, and name nothing.
 func (r *Repo) Runs() (paths []string) {
-	add := func(from, name string) {
+	add := func(from, name string) (whole string) {
 		if rest, ok := strings.CutPrefix(name, "~/"); ok {
 			name = filepath.Join(os.Getenv("HOME"), rest)
 		} else if !filepath.IsAbs(name) {
@@ -136,14 +136,14 @@ func (r *Repo) Runs() (paths []string) {
 				paths = append(paths, rel)
 			}
 		}
+		return name
 	}
 	hooks := []string{filepath.Join(r.Common, "hooks")}
 	for _, s := range r.Config {
 		section, _, _ := strings.Cut(s.key, ".")
 		switch name := s.key[strings.LastIndex(s.key, ".")+1:]; {
 		case s.key == "core.hookspath":
-			add(r.Work, s.value)
-			hooks = append(hooks, filepath.Join(r.Work, s.value))
+			hooks = append(hooks, add(r.Work, s.value))
 		case name == "path" && (section == "include" || section == "includeif"):
 			add(r.Common, s.value)
 		case slices.Contains([]string{"clean", "smudge", "process", "textconv", "command", "driver", "external", "fsmonitor"}, name):

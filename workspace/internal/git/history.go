@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/oxpen/oxpen/workspace/internal/lines"
 )
 
 // A Mode is the kind of an Entry, as git writes it.
@@ -42,7 +40,7 @@ type Change struct {
 	From, To Entry
 }
 
-// A Commit lists as Changes what differs from all its parents, each from the first.
+// A Commit lists as Changes what it does itself, and not what a merge merely brings along.
 type Commit struct {
 	ID, Tree        ID
 	Parents         []ID
@@ -50,7 +48,7 @@ type Commit struct {
 	Changes         []Change
 }
 
-const maxCommits = 10_000
+const maxCommits, maxParents = 10_000, 16
 
 // Log lists the commits from tips up to known, parents first.
 func (r Runner) Log(tips, known []ID) ([]Commit, error) {
@@ -63,7 +61,7 @@ func (r Runner) Log(tips, known []ID) ([]Commit, error) {
 	for pair := range slices.Chunk(fields(out, "\n"), 2) {
 		parts := strings.SplitN(pair[len(pair)-1], "\x00", 3)
 		names := strings.Fields(parts[0])
-		if len(parts) < 3 || len(names) < 2 || pair[0] != "commit "+names[0] {
+		if len(parts) < 3 || len(names) < 2 || len(names) > 2+maxParents || pair[0] != "commit "+names[0] {
 			return nil, fmt.Errorf("%.80q cannot be read", pair[0])
 		}
 		c := Commit{ID: ID(names[0]), Tree: ID(names[1]), Author: parts[1], Subject: parts[2]}
@@ -77,9 +75,46 @@ func (r Runner) Log(tips, known []ID) ([]Commit, error) {
 	}
 	changes, err := r.diffTree(revisions(ids, nil), "--stdin", "--root", "-c")
 	for i := range commits {
-		commits[i].Changes = changes[commits[i].ID]
+		if c := &commits[i]; err == nil {
+			c.Changes = changes[c.ID]
+			err = r.addDiscarded(c)
+		}
 	}
 	return commits, err
+}
+
+// addDiscarded finds where a merge has taken one parent's version, and so undone what another had changed.
+func (r Runner) addDiscarded(c *Commit) error {
+	if len(c.Parents) < 2 {
+		return nil
+	}
+	listed := map[string]bool{}
+	for _, change := range c.Changes {
+		listed[change.Path] = true
+	}
+	for i, parent := range c.Parents {
+		differ, err := r.Diff(parent, c.ID)
+		if err != nil {
+			return err
+		}
+		for _, other := range slices.Delete(slices.Clone(c.Parents), i, i+1) {
+			base, baseErr := r.MergeBase(parent, other)
+			own, err := r.Diff(base, parent)
+			if err = errors.Join(err, baseErr); err != nil {
+				return err
+			}
+			changed := map[string]bool{}
+			for _, change := range own {
+				changed[change.Path] = true
+			}
+			for _, change := range differ {
+				if changed[change.Path] && !listed[change.Path] {
+					c.Changes, listed[change.Path] = append(c.Changes, change), true
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // Diff compares two commits or trees. The first may be none.
@@ -192,54 +227,4 @@ func (q *Quarantine) Without(commits []Commit, unwanted func(Change) bool) (func
 		}
 	}
 	return now, nil
-}
-
-// maxMerged is the largest file that MergeTrees merges.
-const maxMerged = 16 << 20
-
-// MergeTrees makes in ours the changes of theirs since base. Where it cannot, ours stays, and clean is false.
-func (q *Quarantine) MergeTrees(base, ours, theirs ID) (tree ID, clean bool, err error) {
-	own, ownErr := q.Diff(base, ours)
-	changes, err := q.Diff(base, theirs)
-	if err = errors.Join(err, ownErr); err != nil {
-		return "", false, err
-	}
-	has := map[string]Entry{}
-	for _, c := range own {
-		has[c.Path] = c.To
-	}
-	clean = true
-	for i, c := range changes {
-		now, both := has[c.Path]
-		if both && now != c.To {
-			merged, ok := q.mergeEntry(c.From, now, c.To)
-			changes[i].To, clean = merged, clean && ok
-		}
-		if both {
-			changes[i].From = now
-		}
-	}
-	tree, err = q.TreeWith(q.dir, ours, slices.DeleteFunc(changes, func(c Change) bool { return c.From == c.To }))
-	return tree, clean, err
-}
-
-func (q *Quarantine) mergeEntry(base, ours, theirs Entry) (Entry, bool) {
-	var texts [3]string
-	for i, e := range []Entry{base, ours, theirs} {
-		var err error
-		if texts[i], err = q.Text(e.ID, maxMerged); err != nil || e.Mode != Plain && e.Mode != Executable || strings.Contains(texts[i], "\x00") {
-			return ours, false
-		}
-	}
-	merged, conflicts := lines.Merge(texts[0], lines.Side{Text: texts[1]}, lines.Side{Text: texts[2]})
-	if conflicts > 0 {
-		return ours, false
-	}
-	id, err := q.PutBlob(strings.NewReader(merged))
-	if err != nil {
-		return ours, false
-	} else if ours.Mode == base.Mode {
-		return Entry{theirs.Mode, id}, true
-	}
-	return Entry{ours.Mode, id}, true
 }

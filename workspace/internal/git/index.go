@@ -2,7 +2,10 @@ package git
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/oxpen/oxpen/internal/disk"
 )
 
 // An Index is what is staged, by path.
@@ -31,8 +34,20 @@ func (r Runner) Index() (Index, error) {
 // Pending returns those of changes that the index does not have yet. It leaves out each path at which
 // something else is staged, and names those.
 func (index Index) Pending(changes []Change) (pending []Change, other []string) {
+	changed, added := map[string]bool{}, map[string]bool{}
+	for _, c := range changes {
+		changed[c.Path], added[c.Path] = true, c.To.ID != ""
+	}
+	// A file and a folder of one name cannot both be staged.
+	for name := range index {
+		if !changed[name] && slices.ContainsFunc(disk.Parents(name), func(dir string) bool { return added[dir] }) {
+			other = append(other, name)
+		}
+	}
 	for _, c := range changes {
 		switch now := index[c.Path]; {
+		case added[c.Path] && slices.ContainsFunc(disk.Parents(c.Path), func(dir string) bool { return index[dir].ID != "" && !changed[dir] }):
+			other = append(other, c.Path)
 		case now.Unmerged || now.Entry != c.From && now.Entry != c.To:
 			other = append(other, c.Path)
 		case now.Entry != c.To:

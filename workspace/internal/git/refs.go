@@ -207,3 +207,15 @@ func (r Runner) Count(tip ID, upTo []ID) (int, error) {
 	}
 	return strconv.Atoi(out)
 }
+
+// Resolve looks up names such as HEAD:PATH. One that names nothing gets no ID.
+func (r Runner) Resolve(names []string) ([]ID, error) {
+	out, err := r.feed(strings.Join(names, "\n")+"\n", "cat-file", "--batch-check=%(objectname)")
+	ids := make([]ID, len(names))
+	for i, line := range fields(out, "\n") {
+		if i < len(ids) {
+			ids[i], _ = parseID(line) // it may say "missing"
+		}
+	}
+	return ids, err
+}

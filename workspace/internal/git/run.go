@@ -95,6 +95,9 @@ func (r *Repo) Runner(lock *os.File) Runner {
 	return run
 }
 
+// Reader runs git at the top of a working tree, for commands that read no file there.
+func Reader(work string) Runner { return Runner{dir: work} }
+
 // Bare runs git in a folder of oxpen's own, without the user's settings.
 func Bare(dir string) Runner {
 	return Runner{dir: dir, args: []string{"--git-dir=."}, env: []string{

@@ -249,7 +249,12 @@ func (w worker) revert(i int) error {
 	case s.From.Mode.IsDir():
 		return nil
 	case noOld == nil && absent:
-	case noNext == nil || !w.is(s.Path, s.To):
+	case noNext == nil:
+		return nil
+	case !w.is(s.Path, s.To):
+		if !absent && !w.is(s.Path, s.From) && s.To.IsFile() {
+			w.edited = append(w.edited, s.Path)
+		}
 		return nil
 	case !s.From.IsFile():
 		return w.root.Remove(s.Path)

@@ -44,7 +44,12 @@ type Journal struct {
 	Undoes  bool
 	Steps   []Step // what goes, deepest first; then what comes, parents first
 	Moves   []git.Move
+
+	edited []string
 }
+
+// Edited lists the files that were not taken back, because the user has changed them since.
+func (j *Journal) Edited() []string { return j.edited }
 
 // New begins a journal for a session's checkout.
 func New(session, root string) *Journal {

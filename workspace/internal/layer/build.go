@@ -29,7 +29,14 @@ type Progress func(done, total int)
 func Build(root string, entries []Entry, progress Progress) error {
 	var files, dirs []Entry
 	var flat error
+	made := map[string]bool{}
 	for _, e := range entries {
+		// Names are opened by their paths, so one beneath a link would be made wherever that leads.
+		if made[e.Path] = e.Kind == Dir || e.Kind == Opaque; !made[filepath.Dir(e.Path)] || !filepath.IsLocal(e.Path) {
+			return fmt.Errorf("%s lies beneath something that is no folder", e.Path)
+		} else if !made[e.Path] {
+			delete(made, e.Path)
+		}
 		name := filepath.Join(root, e.Path)
 		switch e.Kind {
 		case Dir, Opaque:

@@ -61,7 +61,8 @@ func (s Side) copyTo(w io.Writer) error {
 	return err
 }
 
-func (f File) objectID(s Side) (string, error) {
+// ObjectID gives git's name for one of the file's sides.
+func (f File) ObjectID(s Side) (string, error) {
 	h := sha1.New() //nolint:gosec // see the import
 	if f.SHA256 {
 		h = sha256.New()
@@ -116,11 +117,11 @@ func (f File) Write(w io.Writer, data bool) error {
 		}
 		f.Old, oldMode = nothing, ""
 	}
-	oldID, err := f.objectID(f.Old)
+	oldID, err := f.ObjectID(f.Old)
 	if err != nil {
 		return err
 	}
-	newID, err := f.objectID(f.New)
+	newID, err := f.ObjectID(f.New)
 	if err != nil || oldID == newID && oldMode == newMode && f.From == "" {
 		return err
 	}

@@ -130,12 +130,25 @@ func automatic(text string) (picked map[string]string, ok bool) {
 		var command string
 		if key := queue[0] + " script"; picked[key] == "" && json.Unmarshal(scripts[queue[0]], &command) == nil {
 			pick(key, scripts[queue[0]])
-			for _, word := range strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t\n\"';&|()", r) }) {
+			for _, word := range words(command) {
 				queue = append(queue, word, "pre"+word, "post"+word)
 			}
 		}
 	}
 	return picked, true
+}
+
+func words(command string) []string {
+	return strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t\n\"';&|()\\", r) })
+}
+
+// Installs lists the words of what a package.json runs by itself. Some name files.
+func Installs(text string) (all []string) {
+	picked, _ := automatic(text)
+	for _, value := range picked {
+		all = append(all, words(value)...)
+	}
+	return all
 }
 
 // OfLink says why a link is risky, if it is. readLink gives the target of any other link in the repository.
@@ -149,18 +162,20 @@ func OfLink(root, name, target string, readLink func(name string) (string, bool)
 		} else if strings.HasPrefix(target, "/") {
 			return leaves
 		}
-		isLink := false
+		isLink, descended := false, false
 		for rest = append(strings.Split(target, "/"), rest...); len(rest) > 0 && !isLink; rest = rest[1:] {
 			switch part := rest[0]; {
 			case part == "" || part == ".":
 			case part == ".." && len(at) == 0:
 				return leaves
+			case part == ".." && descended:
+				return "it is a link that could lead out of the repository, if a folder on its way became one too"
 			case part == "..":
 				at = at[:len(at)-1]
 			case strings.EqualFold(part, ".git"):
 				return "it is a link into git's own files"
 			default:
-				at = append(at, part)
+				at, descended = append(at, part), true
 				target, isLink = readLink(strings.Join(at, "/"))
 			}
 		}
