@@ -15,6 +15,9 @@ func (p *Policy) Decide(host Host, port uint16) Decision {
 	if rule, ok := p.denies(host, port); ok {
 		return Decision{Deny, rule, name + " is a denied host", "remove it from network.deny; no other rule or flag overrides that list"}
 	}
+	if granted, ok := p.hostPort(host, port); ok {
+		return Decision{Verdict: Allow, Rule: granted.Rule}
+	}
 	allowIt := "run oxpen with --allow " + name + ", or add it to network.allow in the policy"
 	if host.addr.IsValid() {
 		if class, what := classify(host.addr); class == forbidden {
@@ -79,6 +82,9 @@ func (p *Policy) DecideAddress(host Host, addr netip.AddrPort, own []netip.Addr)
 	}
 	if class == public {
 		return Decision{Verdict: Allow}
+	}
+	if granted, ok := p.hostPort(host, addr.Port()); ok && ip.IsLoopback() {
+		return Decision{Verdict: Allow, Rule: granted.Rule}
 	}
 	if pin, ok := p.pin(host); ok && pin.addr == ip {
 		return Decision{Verdict: Allow, Rule: pin.rule}

@@ -179,3 +179,23 @@ func (s hostSet) exact(p hostPattern) (rule string, ok bool) {
 	}
 	return rule, ok
 }
+
+func (p hostPattern) String() string {
+	name := p.host.name
+	if p.wildcard {
+		name = strings.TrimSuffix("*."+name, ".")
+	}
+	if p.port != 0 {
+		return net.JoinHostPort(name, strconv.Itoa(int(p.port)))
+	}
+	return name
+}
+
+// parseTarget is parsePattern where a host's port that is opened in the sandbox can be meant too.
+func parseTarget(text string) (hostPattern, *problem) {
+	p, prob := parsePattern(text)
+	if p.host.Loopback() && !p.wildcard && (!p.host.addr.IsValid() || p.host.addr.Is6() || p.host.name == "127.0.0.1") {
+		p.host = localhost
+	}
+	return p, prob
+}

@@ -31,6 +31,11 @@ var keys = map[string]func(*Layer, setting) *problem{
 	"network.private": func(l *Layer, s setting) *problem { return s.each(intoHosts(&l.private)) },
 	"network.hosts":   (*Layer).setPin,
 
+	"network.publish":    (*Layer).setPublish,
+	"network.host_ports": (*Layer).setHostPorts,
+
+	"git.push": func(l *Layer, s setting) *problem { return s.each(into(&l.push, refPattern)) },
+
 	"commands.default": func(l *Layer, s setting) *problem { return s.toFallback(&l.commands.fallback) },
 	"commands.allow":   func(l *Layer, s setting) *problem { return s.each(intoCommands(&l.commands.allow)) },
 	"commands.ask":     func(l *Layer, s setting) *problem { return s.each(intoCommands(&l.commands.ask)) },
@@ -43,13 +48,12 @@ var keys = map[string]func(*Layer, setting) *problem{
 }
 
 var (
-	tables = []string{"files", "env", "network", "commands", "approvals", "sandbox"}
+	tables = []string{"files", "env", "network", "commands", "approvals", "sandbox", "git"}
 	// openTables have keys of the user's own choosing.
 	openTables = []string{"env.set", "network.hosts"}
 	// unenforced keys belong to the format, but to accept one would promise what this release does not do.
 	unenforced = []string{
-		"extends", "forbid", "git", "secrets", "mcp", "limits", "history", "vm", "preset", "test",
-		"network.registries", "network.publish", "network.host_ports", "network.rule",
+		"extends", "forbid", "mcp", "history", "vm", "preset", "test", "network.registries",
 	}
 )
 
@@ -68,6 +72,12 @@ func (l *Layer) set(s setting) *problem {
 		return problemf("unknown key %q", name).fix("a key in quotes is one word; write it without them")
 	}
 	switch open := slices.Contains(openTables, name); {
+	case name == "network.rule":
+		return l.setRule(s)
+	case s.key[0] == "secrets":
+		return l.setSecret(s)
+	case s.key[0] == "limits":
+		return l.setLimit(s)
 	case slices.Contains(tables, name), open && len(s.key) == 2:
 		if s.kind != unstable.Table {
 			return problemf("%s must be a table", name).fix("write [" + name + "] on a line of its own, with its keys below")
@@ -83,11 +93,19 @@ func nearestKey(s setting) string {
 	typed := strings.ToLower(s.name())
 	typed = typed[:min(len(typed), 100)]
 	leaf := typed[strings.LastIndex(typed, ".")+1:]
-	candidates := append(slices.Sorted(maps.Keys(keys)), tables...)
+	candidates := slices.Concat(slices.Sorted(maps.Keys(keys)), tables, []string{"network.rule", "secrets", "limits"})
 	slices.Reverse(candidates) // so that a bare "allow" is taken for the network's
 	return slices.MinFunc(candidates, func(a, b string) int {
 		return distance(typed, leaf, a) - distance(typed, leaf, b)
 	})
+}
+
+// unknownField is for a table whose keys are known, wherever it stands.
+func unknownField(s setting, fields []string) *problem {
+	leaf := strings.ToLower(s.key[len(s.key)-1])
+	leaf = leaf[:min(len(leaf), 100)]
+	nearest := slices.MinFunc(fields, func(a, b string) int { return distance(leaf, leaf, a) - distance(leaf, leaf, b) })
+	return problemf("unknown key %q", s.name()).fix("the nearest valid key is " + nearest)
 }
 
 // distance also finds the right key under the wrong table, or under none.

@@ -57,11 +57,34 @@ func Parse(name string, data []byte) (*Layer, error) {
 			return nil, prob.at(s.rule)
 		}
 	}
+	if prob := l.complete(); prob != nil {
+		return nil, prob
+	}
 	// Only the decoder knows TOML's rules on keys that are defined twice.
 	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
 		return nil, syntaxProblem(name, err)
 	}
 	return l, nil
+}
+
+// complete checks the tables that need certain keys.
+func (l *Layer) complete() *problem {
+	for _, r := range l.rules {
+		if r.hosts == nil || !r.decided {
+			return problemf("a rule needs a host and a verdict").at(r.Rule).fix(`write host = "api.example.com" and verdict = "allow", "ask" or "deny"`)
+		}
+	}
+	for _, s := range l.secrets {
+		if prob := s.complete(); prob != nil {
+			return prob.at(s.Rule)
+		}
+	}
+	for _, root := range l.Repos() {
+		if prob := l.repos[root].complete(); prob != nil {
+			return prob
+		}
+	}
+	return nil
 }
 
 func syntaxProblem(name string, err error) *problem {

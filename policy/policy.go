@@ -91,6 +91,13 @@ type Layer struct {
 
 	allowed []Entry // allow, as it was written
 
+	rules     []*httpRule
+	secrets   []*Secret
+	push      []Entry
+	publish   []Port
+	hostPorts []Port
+	limits    []Limit
+
 	commands struct {
 		allow, ask, deny []commandRule
 		fallback         *Decision
@@ -114,6 +121,10 @@ type Policy struct {
 	Clipboard Switch
 	// Timeout is how long a request waits for an answer.
 	Timeout time.Duration
+	Secrets []*Secret // by name
+	Limits  []Limit   // those that a layer sets
+	// Publish opens the sandbox's ports on the host's loopback, and HostPorts the host's in the sandbox.
+	Publish, HostPorts []Port
 
 	layers []*Layer // highest first
 }
@@ -130,6 +141,10 @@ func Merge(layers ...*Layer) *Policy {
 		p.Files.Protect = append(p.Files.Protect, l.files.Protect...)
 		p.Env.Pass = append(p.Env.Pass, l.env.Pass...)
 		maps.Copy(p.Env.Set, l.env.Set)
+		p.Secrets = replaced(p.Secrets, l.secrets, func(s *Secret) string { return s.Name })
+		p.Limits = replaced(p.Limits, l.limits, Limit.Name)
+		p.Publish = replaced(p.Publish, l.publish, Port.key)
+		p.HostPorts = replaced(p.HostPorts, l.hostPorts, Port.key)
 		p.Timeout = cmp.Or(l.timeout, p.Timeout)
 		if l.nested.Rule != "" {
 			p.Nested = l.nested
@@ -139,6 +154,15 @@ func Merge(layers ...*Layer) *Policy {
 		}
 	}
 	return p
+}
+
+// replaced adds items to a list, each in the place of any with its key, and sorts it by key.
+func replaced[T any](list, items []T, key func(T) string) []T {
+	for _, item := range items {
+		list = append(slices.DeleteFunc(list, func(old T) bool { return key(old) == key(item) }), item)
+	}
+	slices.SortFunc(list, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
+	return list
 }
 
 // Hash identifies the text of all the layers.

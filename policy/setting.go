@@ -93,6 +93,9 @@ func (f *flattener) keyValue(parent []string, node *unstable.Node) {
 		}
 		return
 	}
+	if f.tables(s, value) {
+		return
+	}
 	for it := value.Children(); it.Next(); {
 		item := setting{key: s.key, rule: s.rule, kind: it.Node().Kind, text: string(it.Node().Data)}
 		if item.kind == unstable.String {
@@ -101,6 +104,25 @@ func (f *flattener) keyValue(parent []string, node *unstable.Node) {
 		s.items = append(s.items, item)
 	}
 	f.settings = append(f.settings, s)
+}
+
+// tables reads a list of inline tables as if each had a [[heading]].
+func (f *flattener) tables(s setting, list *unstable.Node) bool {
+	var items []*unstable.Node
+	for it := list.Children(); it.Next(); {
+		if items = append(items, it.Node()); it.Node().Kind != unstable.InlineTable {
+			return false
+		}
+	}
+	for _, item := range items {
+		s.kind = unstable.ArrayTable
+		f.place(&s, item)
+		f.settings = append(f.settings, s)
+		for it := item.Children(); it.Next(); {
+			f.keyValue(s.key, it.Node())
+		}
+	}
+	return len(items) > 0
 }
 
 func (s setting) name() string { return strings.Join(s.key, ".") }
@@ -120,6 +142,21 @@ func (s setting) each(add func(Entry) *problem) *problem {
 		if prob := add(Entry{item.text, item.rule}); prob != nil {
 			return prob.at(item.rule)
 		}
+	}
+	return nil
+}
+
+// some is each for a list that would mean nothing, or everything, if it were empty.
+func (s setting) some(add func(Entry) *problem) *problem {
+	if s.kind == unstable.Array && len(s.items) == 0 {
+		return problemf("%s is empty", s.name()).fix("give it an entry, or remove it")
+	}
+	return s.each(add)
+}
+
+func (s setting) toText(to *string) *problem {
+	if *to = strings.TrimSpace(s.text); s.kind != unstable.String {
+		return problemf("%s must be text", s.name()).fix("put it in quotes")
 	}
 	return nil
 }

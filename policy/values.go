@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -102,10 +103,18 @@ func (s setting) toFallback(to **Decision) *problem {
 	return nil
 }
 
-func (l *Layer) setTimeout(s setting) *problem {
-	var err error
-	if l.timeout, err = time.ParseDuration(strings.ReplaceAll(s.text, " ", "")); err != nil || s.kind != unstable.String || l.timeout <= 0 {
-		return problemf("approvals.timeout cannot be %q", s.text).fix(`write a time with its unit, such as "30s" or "5m"`)
+func (l *Layer) setTimeout(s setting) *problem { return s.toDuration(&l.timeout) }
+
+func (s setting) toDuration(to *time.Duration) *problem {
+	typed := strings.ToLower(strings.ReplaceAll(s.text, " ", ""))
+	d, err := time.ParseDuration(typed)
+	if digits, ok := strings.CutSuffix(typed, "d"); ok {
+		var days uint64
+		days, err = strconv.ParseUint(digits, 10, 16)
+		d = time.Duration(days) * 24 * time.Hour
+	}
+	if *to = d; err != nil || s.kind != unstable.String || d <= 0 {
+		return problemf("%s cannot be %q", s.name(), s.text).fix(`write a time with its unit, such as "30s", "5m" or "2h"`)
 	}
 	return nil
 }
@@ -120,7 +129,7 @@ func intoHosts(set *hostSet, ports ...uint16) func(Entry) *problem {
 	}
 }
 
-const pinLoopback = `to reach a server on this machine, allow a name such as "app.test" and pin it in the policy: [network] hosts = { "app.test" = "127.0.0.1" }`
+const pinLoopback = "to reach a server on this machine, use --host-port PORT, or network.host_ports in the policy"
 
 // addAllow refuses entries that could never let anything through.
 func (l *Layer) addAllow(e Entry) *problem {
