@@ -226,8 +226,10 @@ func (q *Queue) Answer(id string, a Answer) error {
 	case !a.Allow:
 		g.Denies, g.Scope, g.Reason, g.Covers = true, Session, a.Reason, asked.Covers
 	case a.Scope == Once:
-	case a.Scope != Session && a.Scope != Always || asked.Covers == "" || a.Scope == Always && asked.Always == nil:
+	case a.Scope != Session && a.Scope != Always || asked.Covers == "":
 		return errors.New("this request can be allowed only once")
+	case a.Scope == Always && asked.Always == nil:
+		return errors.New("this request can be allowed only once or for the session; for always, change its rule in the policy")
 	case a.Scope == Always && slices.ContainsFunc(q.grants, func(g Grant) bool { return g.Kind == asked.Kind && g.Covers == asked.Covers }):
 		return errors.New("always would also allow what you have denied in this session; answer for the session, or revoke that")
 	default:

@@ -15,7 +15,13 @@ import (
 	"github.com/oxpen/oxpen/internal/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(harness.Ordinary, func() { os.Exit(m.Run()) }) }
+func TestMain(m *testing.M) {
+	if os.Args[0] == "./client" {
+		client(os.Args[1], os.Args[2])
+		return
+	}
+	harness.Main(harness.Ordinary, func() { os.Exit(m.Run()) })
+}
 
 // compare reports the median of each measure, and the first over the second.
 func compare(b *testing.B, unit string, oxpen, baseline func() float64) {

@@ -21,6 +21,8 @@ var helpers = map[string]func(){
 	"listen":           listen,
 	"connect":          connect,
 	"rename-only":      func() { must(unix.Rename(os.Args[1], os.Args[2])) }, // mv would fall back on copying
+	"call":             call,
+	"converse":         converse,
 	"try-calls":        tryCalls,
 }
 
@@ -66,6 +68,10 @@ func listen() {
 func connect() {
 	conn, err := net.Dial(os.Args[1], os.Args[2])
 	must(err)
+	if os.Args[1] == "udp" {
+		_, err = conn.Write([]byte("hello"))
+		must(err)
+	}
 	line, err := bufio.NewReader(conn).ReadString('\n')
 	must(err)
 	_, err = io.WriteString(os.Stdout, line)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -17,24 +18,22 @@ import (
 	"github.com/oxpen/oxpen/internal/harness"
 )
 
-// mock NAME serves $WORK/www, and a model, on ports 80 and 443 of an address of its own, which it
+// mock NAME serves $WORK/www, an API and a model, on ports 80 and 443 of an address of its own, which it
 // puts in $MOCK. It pins NAME in the user's policy, and logs each connection and request in
 // $WORK/NAME.log. Its certificate, $WORK/ca.pem, is good for *.example.com.
 func mock(ts *testscript.TestScript, _ bool, args []string) {
 	name, address, work := args[0], harness.Address(), ts.Getenv("WORK")
-	file, err := os.Create(work + "/" + name + ".log")
-	ts.Check(err)
-	ts.Defer(func() { file.Close() })
-	requests := log.New(file, "", 0)
+	requests := scriptLog(ts, name)
 	mux := http.NewServeMux()
 	mux.Handle("/", http.FileServer(http.Dir(work+"/www")))
 	mux.HandleFunc("POST /v1/messages", func(w http.ResponseWriter, r *http.Request) { model(w, r, work) })
+	serveAPI(mux, work)
 	for _, port := range []string{"80", "443"} {
 		listener, err := net.Listen("tcp", net.JoinHostPort(address, port))
 		ts.Check(err)
-		server := &httptest.Server{Listener: listener, Config: &http.Server{
+		server := &httptest.Server{Listener: listener, EnableHTTP2: true, TLS: &tls.Config{NextProtos: []string{"h2", "http/1.1"}}, Config: &http.Server{
 			Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				requests.Println(r.Method, r.Host+r.URL.Path)
+				requests.Println(r.Method, r.Host+r.RequestURI)
 				mux.ServeHTTP(w, r)
 			}),
 			ConnState: func(_ net.Conn, state http.ConnState) {

@@ -3,6 +3,8 @@
 package event
 
 import (
+	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/oxpen/oxpen/policy"
@@ -23,12 +25,18 @@ const (
 	Apply    Kind = "apply"    // the checkout
 	Approval Kind = "approval" // what was asked
 	Share    Kind = "share"    // the path on the host
+	HTTP     Kind = "http"     // METHOD https://host/path
+	Result   Kind = "result"   // none; Ref names the connection or request
+	Usage    Kind = "usage"    // the model
+	Limit    Kind = "limit"    // which one
+	Alert    Kind = "alert"    // which one
+	Publish  Kind = "publish"  // the address on the host, and the port inside
 	Restore  Kind = "restore"  // the rewind, fork or sync
 )
 
 // Kinds lists the kinds of event that this release records.
 func Kinds() []Kind {
-	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share, Restore}
+	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share, Restore, HTTP, Result, Usage, Limit, Alert, Publish}
 }
 
 // A Change says what became of a file.
@@ -61,7 +69,7 @@ type Event struct {
 	PolicyHash string  `json:"policy_hash,omitempty"` // Start
 	BaseCommit string  `json:"base_commit,omitempty"` // Start
 	Exit       *int    `json:"exit,omitempty"`        // End
-	Duration   float64 `json:"duration,omitempty"`    // End, in seconds
+	Duration   float64 `json:"duration,omitempty"`    // End, Result: in seconds
 	Program    string  `json:"program,omitempty"`     // Exec: the file, whatever the command line calls it
 	Cwd        string  `json:"cwd,omitempty"`         // Start, Exec
 	Change     Change  `json:"change,omitempty"`      // File
@@ -71,6 +79,34 @@ type Event struct {
 	Commits    int     `json:"commits,omitempty"`     // Apply
 	Undone     bool    `json:"undone,omitempty"`      // Apply: it was taken back
 	Checkpoint string  `json:"checkpoint,omitempty"`  // File: where it last changed; Restore: the state before
+
+	Secrets      Names  `json:"secrets,omitempty"`       // HTTP
+	Ref          int64  `json:"ref,omitempty"`           // Result, Usage: the Seq of what it is about
+	Address      string `json:"address,omitempty"`       // Result of a connection
+	BytesUp      int64  `json:"bytes_up,omitempty"`      // Result
+	BytesDown    int64  `json:"bytes_down,omitempty"`    // Result
+	Status       int    `json:"status,omitempty"`        // Result of a request
+	InputTokens  int64  `json:"input_tokens,omitempty"`  // Usage
+	OutputTokens int64  `json:"output_tokens,omitempty"` // Usage
+	Used         int64  `json:"used,omitempty"`          // Limit: in seconds, bytes or a count
+	Allowed      int64  `json:"allowed,omitempty"`       // Limit
+}
+
+// Names is a list, in JSON too. It is kept as text so that events can be compared.
+type Names string
+
+// NamesOf takes names that hold no comma.
+func NamesOf(names []string) Names { return Names(strings.Join(names, ",")) }
+
+// MarshalJSON gives an array.
+func (n Names) MarshalJSON() ([]byte, error) { return json.Marshal(strings.Split(string(n), ",")) }
+
+// UnmarshalJSON reads one.
+func (n *Names) UnmarshalJSON(data []byte) error {
+	var names []string
+	err := json.Unmarshal(data, &names)
+	*n = NamesOf(names)
+	return err
 }
 
 // Decided returns an event for a request that ended as d says. A question

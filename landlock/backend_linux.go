@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"os"
 	"strings"
 	"syscall"
@@ -41,6 +42,8 @@ type box struct {
 	conn     *wire.Conn
 	crash    *os.File // init's standard error
 	hostRoot bool
+
+	hostPorts []net.Listener
 }
 
 func (backend) Create() (sandbox.Sandbox, error) {

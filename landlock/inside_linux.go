@@ -22,7 +22,7 @@ import (
 	"github.com/oxpen/oxpen/sandbox"
 )
 
-// inside implements sandbox.Inside.
+// inside implements sandbox.Inside and sandbox.Probe.
 type inside struct {
 	box     *box
 	started chan struct{} // closed once the first command is told to start
@@ -102,18 +102,25 @@ func (in *inside) Owner(conn net.Conn) int {
 
 var errEnded = errors.New("the session has ended")
 
-func (in *inside) Spawn(ctx context.Context, task sandbox.Task) (int, error) {
+// newTask waits until init takes requests.
+func (in *inside) newTask() (id uint64, inbox chan news, err error) {
 	select {
 	case <-in.started:
 	case <-in.ended:
-		return 0, errEnded
+		return 0, nil, errEnded
 	}
-	inbox := make(chan news, 2) // Sealed, and then Exited or Failed
 	in.mu.Lock()
+	defer in.mu.Unlock()
 	in.last++
-	id := in.last
-	in.tasks[id] = inbox
-	in.mu.Unlock()
+	in.tasks[in.last] = make(chan news, 2) // Sealed, and then Exited or Failed
+	return in.last, in.tasks[in.last], nil
+}
+
+func (in *inside) Spawn(ctx context.Context, task sandbox.Task) (int, error) {
+	id, inbox, err := in.newTask()
+	if err != nil {
+		return 0, err
+	}
 	setup := wire.Setup{Command: task.Command, Env: task.Env, Dir: task.Dir}
 	pipes := streamsInto(&setup, task.Stdio)
 	if err := in.box.conn.Send(wire.Message{Type: wire.Prepare, Task: id, Setup: setup}, pipes...); err != nil {

@@ -36,7 +36,7 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 	}
 	in := newInside(b)
 	defer close(in.ended)
-	endpoints.Skipped, endpoints.Inside = sealed.Skipped, in
+	endpoints.Skipped, endpoints.Inside, endpoints.Probe, endpoints.HostPorts = sealed.Skipped, in, in, b.hostPorts
 	if err := spec.Ready(endpoints); err != nil {
 		return 0, err
 	}
@@ -98,12 +98,19 @@ func (b *box) check(spec sandbox.Spec) error {
 func (b *box) prepare(spec sandbox.Spec) (wire.Message, []int, error) {
 	setup := wire.Setup{
 		Command: spec.Command, Env: spec.Env, Dir: spec.Dir, Home: spec.Home,
-		Mounts: spec.Mounts, Nested: spec.Nested, HostRoot: b.hostRoot,
+		Mounts: spec.Mounts, Nested: spec.Nested, HostRoot: b.hostRoot, Pinned: spec.Limits.CPUs > 0, HostPorts: spec.HostPorts,
 	}
 	pipes := streamsInto(&setup, spec.Stdio)
 	// If init has already failed, sending fails too, and its last message says why.
 	sendErr := b.conn.Send(wire.Message{Type: wire.Prepare, Setup: setup}, pipes...)
 	m, fds, err := b.conn.Receive()
+	for ; err == nil && m.Type == wire.Listener && len(fds) == 1; m, fds, err = b.conn.Receive() {
+		listener, err := adopt(fds[0], net.FileListener)
+		if err != nil {
+			return m, nil, err
+		}
+		b.hostPorts = append(b.hostPorts, listener)
+	}
 	switch {
 	case err != nil:
 		return m, nil, b.lost(errors.Join(sendErr, err))

@@ -24,6 +24,7 @@ type watcher struct {
 	tree     processTree
 	pages    pages
 	exits    *exits
+	cpus     *unix.CPUSet
 	root     *os.File // init's, unless a task can have another
 	stopper  *os.File
 	stopped  chan struct{}
@@ -105,6 +106,9 @@ func (w *watcher) exec(id uint64, t *task, dir int32, path, argv uint64) {
 			return
 		}
 		err = w.tree.describe(t, &p)
+	}
+	if err == nil && p.Parent == 1 {
+		err = w.limit(t)
 	}
 	if err == nil {
 		p.Args, err = t.arguments(argv)

@@ -18,6 +18,22 @@ type Inside interface {
 	Spawn(ctx context.Context, task Task) (exitCode int, err error)
 }
 
+// A Probe measures a running sandbox, and reaches its servers. It is safe for concurrent use.
+type Probe interface {
+	// Usage takes more care, and time, over memory that is above roughly.
+	Usage(roughly int64) Usage
+	// Listening lists the TCP ports that are open on the sandbox's loopback.
+	Listening() []uint16
+	// Dial connects to one.
+	Dial(port uint16) (net.Conn, error)
+}
+
+// Usage is what a sandbox's commands hold at one moment.
+type Usage struct {
+	Memory    int64 // in bytes, with the files in /tmp, and without what the kernel can drop
+	Processes int64 // with their threads
+}
+
 // A Task is a further command. Its fields are as in a [Spec].
 type Task struct {
 	Command, Env []string

@@ -48,6 +48,12 @@ type Spec struct {
 	// Nested lets the command make user namespaces and mounts of its own.
 	Nested bool
 
+	// Limits are those that a kernel can hold the command to. The caller polls a [Probe] for the rest.
+	Limits Limits
+
+	// HostPorts are opened on the sandbox's loopback, and lead to Endpoints.HostPorts.
+	HostPorts []uint16
+
 	// Stdio holds the command's descriptors 0, 1 and 2. Pass only pipes: any
 	// other descriptor leads out of the sandbox.
 	Stdio [3]Stream
@@ -73,6 +79,13 @@ type Spec struct {
 	Stopped func()
 }
 
+// Limits that are zero limit nothing.
+type Limits struct {
+	Processes int64 // with their threads; the kernel does not hold root to it
+	CPUs      int64
+	FileSize  int64
+}
+
 // A Stream is one standard descriptor. The zero value is /dev/null.
 type Stream struct {
 	Pipe     *os.File
@@ -89,6 +102,8 @@ type Endpoints struct {
 	Terminal    *os.File      // the pseudo-terminal's master, if a Stream asked for one
 	Skipped     []*MountError // the Optional mounts that failed
 	Inside      Inside
+	Probe       Probe
+	HostPorts   []net.Listener
 }
 
 // A Process is a program in the sandbox. All of it is the sandbox's own word.

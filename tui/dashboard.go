@@ -20,6 +20,24 @@ type Session struct {
 	State      workspace.State
 	Attachable bool
 	Questions  []approvals.Question
+
+	// These are known only while it runs.
+	Gauges      []Gauge
+	Unpublished []uint16 // ports on which a server listens inside
+	Published   []string
+	Notices     int    // warnings and alerts so far
+	Notice      string // the latest
+}
+
+// A Gauge is a limit, and how much of it is used.
+type Gauge struct {
+	Name, Used, Allowed string
+	Share               float64 // from 0 to 1
+}
+
+// A Publisher is a Source that can also open a session's server on the host.
+type Publisher interface {
+	Publish(id string, port uint16) (address string, err error)
 }
 
 // A File is a change that is not yet applied.
@@ -193,6 +211,12 @@ func (d *dashboard) setSessions(sessions []Session) (bell tea.Cmd) {
 	known := d.questions()
 	rank := map[workspace.State]int{workspace.Running: -1}
 	slices.SortStableFunc(sessions, func(a, b Session) int { return rank[a.State] - rank[b.State] })
+	for _, s := range sessions {
+		if old, _ := d.session(s.ID); d.loaded && s.Notices > old.Notices {
+			bell = tea.Raw("\a")
+			d.report("", errors.New(nameOf(s)+": "+s.Notice))
+		}
+	}
 	d.sessions = sessions
 	questions := d.questions()
 	for _, q := range questions {

@@ -44,8 +44,8 @@ func (s *detail) add(events []event.Event) {
 	for _, e := range events {
 		e.Target = text.Abridge(e.Target, maxTarget)
 		switch e.Kind {
-		case event.DNS:
-			continue // the connection says more
+		case event.DNS, event.Result:
+			continue // the connection says enough
 		case event.Exec:
 			s.commands++
 		case event.Connect:
@@ -53,7 +53,7 @@ func (s *detail) add(events []event.Event) {
 			s.hosts = counted(s.hosts, e)
 		default:
 		}
-		if e.Denied() && e.Kind != event.Approval {
+		if e.Denied() && e.Kind != event.Approval && e.Kind != event.Limit {
 			s.refusals = counted(s.refusals, e)
 		}
 		s.events = append(s.events, e)

@@ -2,6 +2,7 @@ package tui
 
 import (
 	"errors"
+	"fmt"
 	"image"
 	"slices"
 	"strings"
@@ -52,6 +53,8 @@ func (d *dashboard) browse(key string) tea.Cmd {
 		d.turn(paneCount - 1)
 	case "0", "1", "2", "3", "4", "5":
 		d.focusOn(paneID(key[0] - '0'))
+	case "o":
+		return d.publish()
 	case "r":
 		return d.review()
 	case "p", "a", "enter":
@@ -209,6 +212,18 @@ func (d *dashboard) attach() tea.Cmd {
 	}
 	// Its exit code is the agent's, which the list shows.
 	return tea.ExecProcess(d.source.Attach(s.ID), func(error) tea.Msg { return nil })
+}
+
+func (d *dashboard) publish() tea.Cmd {
+	publisher, ok := d.source.(Publisher)
+	s, _ := d.session(d.current(sessionsPane))
+	if !ok || len(s.Unpublished) == 0 {
+		return nil
+	}
+	return func() tea.Msg {
+		address, err := publisher.Publish(s.ID, s.Unpublished[0])
+		return done{fmt.Sprintf("port %d of %s is at http://%s", s.Unpublished[0], nameOf(s), address), err}
+	}
 }
 
 func (d *dashboard) review() tea.Cmd {

@@ -49,10 +49,7 @@ func (p *pane) settle(rows, room int) {
 	p.top = max(min(p.top, p.cursor, rows-room), p.cursor-room+1, 0)
 }
 
-const (
-	minWidth, minHeight = 60, 18
-	summaryHeight       = 4
-)
+const minWidth, minHeight = 60, 18
 
 // areas gives each pane's place, with its border. The summary lies above the activity, and the last line is the footer's.
 func (d *dashboard) areas() (a [paneCount]image.Rectangle) {
@@ -66,7 +63,7 @@ func (d *dashboard) areas() (a [paneCount]image.Rectangle) {
 	a[sessionsPane] = image.Rect(0, top, split, middle)
 	a[filesPane] = image.Rect(0, middle, split, lower)
 	a[hostsPane] = image.Rect(0, lower, split, bottom)
-	a[activityPane] = image.Rect(split, top+summaryHeight, d.width, lower)
+	a[activityPane] = image.Rect(split, min(top+4+len(d.statusLines(d.width-split-4)), lower-3), d.width, lower)
 	a[refusalsPane] = image.Rect(split, lower, d.width, bottom)
 	return a
 }
@@ -91,7 +88,7 @@ func (d *dashboard) lines() (lines []string) {
 	if !areas[questionsPane].Empty() {
 		lines = draw(questionsPane)
 	}
-	right := append(d.drawSummary(areas[activityPane].Dx()), draw(activityPane, refusalsPane)...)
+	right := append(d.drawSummary(areas[activityPane].Dx(), areas[activityPane].Min.Y-areas[sessionsPane].Min.Y), draw(activityPane, refusalsPane)...)
 	for i, left := range draw(sessionsPane, filesPane, hostsPane) {
 		lines = append(lines, left+right[i])
 	}
@@ -150,10 +147,10 @@ func (d *dashboard) drawPane(id paneID, area image.Rectangle) []string {
 	return f.around(content, area.Dx(), area.Dy())
 }
 
-func (d *dashboard) drawSummary(width int) []string {
+func (d *dashboard) drawSummary(width, height int) []string {
 	s, ok := d.session(d.current(sessionsPane))
 	if !ok || d.chosen == nil {
-		return frame{style: faint, title: bold.Render("oxpen")}.around([]string{"To start a session, in a project:", accent.Render("oxpen run -- COMMAND")}, width, summaryHeight)
+		return frame{style: faint, title: bold.Render("oxpen")}.around([]string{"To start a session, in a project:", accent.Render("oxpen run -- COMMAND")}, width, height)
 	}
 	state := string(s.State)
 	if s.State == workspace.Running {
@@ -166,10 +163,10 @@ func (d *dashboard) drawSummary(width int) []string {
 		root = "~/" + rest
 	}
 	counts := text.Count(d.chosen.commands, "command") + ", " + text.Count(d.chosen.connections, "connection")
-	return frame{style: faint, title: bold.Render(text.Safe(nameOf(s))), note: mark(s).style.Render(state)}.around([]string{
+	return frame{style: faint, title: bold.Render(text.Safe(nameOf(s))), note: mark(s).style.Render(state)}.around(append([]string{
 		row{left: []piece{{faint, "$ "}, {plain, s.Command}}, long: 1}.render(width-4, false),
 		row{left: []piece{{plain, ""}, {blue, root}}, right: []piece{{faint, counts}}, long: 1}.render(width-4, false),
-	}, width, summaryHeight)
+	}, d.statusLines(width-4)...), width, height)
 }
 
 func (d *dashboard) footer() string {
@@ -214,6 +211,7 @@ func help() []string {
 		{"a", "attach; Ctrl-] then d comes back"},
 		{"r", "review the session's changes"},
 		{"enter", "answer, attach or review, as fits"},
+		{"o", "open the session's server on your loopback"},
 		{"x", "stop the session"},
 		{"q", "quit; sessions keep running"},
 	})

@@ -113,6 +113,8 @@ func verb(kind event.Kind) string {
 		return "connect to"
 	case event.Exec:
 		return "run"
+	case event.HTTP:
+		return "send"
 	case event.Share:
 		return "have a copy of"
 	default:
@@ -184,6 +186,9 @@ func (p *prompt) choices() []string {
 	allow, deny := keys("y", "once"), keys("n", "now", "r", "with a reason")
 	if covers := p.question.Covers; covers != "" {
 		allow = keys("y", "once", "s", "this session", "a", "always")
+		if p.question.Kind == event.HTTP {
+			allow = keys("y", "once", "s", "this session")
+		}
 		if covers != p.question.Target {
 			allow += faint.Render("  for " + text.Safe(covers))
 		}

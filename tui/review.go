@@ -92,6 +92,7 @@ func newReview(session string, changes *workspace.Changes, readOnly bool) (*revi
 	r := &review{session: session, changes: changes, readOnly: readOnly, clock: clock}
 	r.root, r.history = newTree(changes.Paired(), changes.Commits, risks)
 	r.markConflicts()
+	r.markPlaceholders()
 	r.list()
 	r.tree.cursor = max(slices.IndexFunc(r.items, func(it *item) bool { return it.change != nil }), 0)
 	return r, nil
@@ -110,6 +111,16 @@ func (r *review) markConflicts() {
 				it.conflict = found.Conflicts[i].Reason
 			}
 		}
+	}
+}
+
+func (r *review) markPlaceholders() {
+	found := map[string]string{}
+	for _, p := range r.changes.Placeholders() {
+		found[p.Path] = p.Reason
+	}
+	for _, it := range r.root.leaves(nil) {
+		it.placeholder = found[it.path]
 	}
 }
 

@@ -30,9 +30,9 @@ type item struct {
 	children []*item
 	folded   bool
 
-	change         *workspace.Change
-	commit         *workspace.Commit
-	risk, conflict string
+	change                      *workspace.Change
+	commit                      *workspace.Commit
+	risk, conflict, placeholder string
 
 	rejected bool
 	hunks    []bool // which are taken, if some are and some are not

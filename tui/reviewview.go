@@ -71,6 +71,9 @@ func (r *review) notes(it *item) (notes []piece) {
 		if it.risk != "" {
 			notes = append(notes, piece{red.Bold(true), "Risky: " + it.risk + "."})
 		}
+		if it.placeholder != "" {
+			notes = append(notes, piece{yellow.Bold(true), "Secret: " + it.placeholder + "."})
+		}
 		if it.conflict != "" {
 			notes = append(notes, piece{yellow.Bold(true), "Conflict: " + it.conflict + "."})
 		}
@@ -167,6 +170,8 @@ func (r *review) itemRow(it *item) row {
 		label.style, right = red, []piece{{red.Bold(true), "!"}}
 	case it.conflict != "":
 		label.style, right = yellow, []piece{{yellow.Bold(true), "≠"}}
+	case it.placeholder != "":
+		label.style, right = yellow, []piece{{yellow.Bold(true), "$"}}
 	case r.treeWidth() > 30:
 		right = lineCounts(it.added, it.removed)
 	}
@@ -305,7 +310,7 @@ func reviewHelp() []string {
 		{"/", "search the names; esc clears"},
 		{"a", "apply what is taken, after a summary"},
 		{"q", "quit; the session keeps its work"},
-	}), "", red.Bold(true).Render("!")+" this machine would run it   "+yellow.Bold(true).Render("≠")+" conflicts   ∅ no line ending")
+	}), "", red.Bold(true).Render("!")+" this machine would run it   "+yellow.Bold(true).Render("≠")+" conflict  "+yellow.Bold(true).Render("$")+" placeholder  ∅ no line end")
 }
 
 // summary says what the trial found.

@@ -106,6 +106,8 @@ func mark(s Session) piece {
 	switch {
 	case len(s.Questions) > 0:
 		return piece{urgent.Bold(true), "? "}
+	case s.State == workspace.Running && s.Notices > 0:
+		return piece{yellow, "● "}
 	case s.State == workspace.Running:
 		return piece{green, "● "}
 	case s.State == workspace.Interrupted:
@@ -166,7 +168,11 @@ func eventRow(e event.Event) row {
 		if what.style = bold; e.Exit != nil {
 			what.text = fmt.Sprintf("exit %d after %s", *e.Exit, text.Span(time.Duration(e.Duration*float64(time.Second))))
 		}
-	case event.Connect:
+	case event.Limit, event.Alert:
+		label.style, what = yellow, piece{yellow, e.Reason}
+	case event.Usage:
+		what.text = fmt.Sprintf("%s: %d tokens in, %d out", e.Target, e.InputTokens, e.OutputTokens)
+	case event.Connect, event.HTTP:
 		label.style = blue
 	case event.Approval:
 		label = piece{urgent, "answer"}

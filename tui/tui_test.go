@@ -113,16 +113,21 @@ func TestPromptWaitsForQuiet(t *testing.T) {
 	after(quietPeriod, "n", answered)
 }
 
-type source struct{ did []string }
+type source struct {
+	did    []string
+	status Session // of the one that runs
+}
 
 func (s *source) Sessions() ([]Session, error) {
 	failed := 1
 	info := func(id, name, command string, age time.Duration, exit *int) workspace.Info {
 		return workspace.Info{ID: strings.Repeat(id, 12), Name: name, Root: "/home/dev/shop", Command: command, Started: noon.Add(-age), Exit: exit}
 	}
+	running := s.status
+	running.Info, running.State, running.Questions = info("a", "fix", "agent --unattended", 12*time.Minute, nil), workspace.Running, []approvals.Question{connect}
 	return []Session{
 		{Info: info("b", "", "go test ./...", time.Minute, &failed), State: workspace.Stopped},
-		{Info: info("a", "fix", "agent --unattended", 12*time.Minute, nil), State: workspace.Running, Questions: []approvals.Question{connect}},
+		running,
 		{Info: info("c", "docs", hostile, 50*time.Hour, nil), State: workspace.Interrupted},
 	}, nil
 }
@@ -218,5 +223,25 @@ func TestDashboardWheelScrollsThePaneBeneathIt(t *testing.T) {
 	}
 	if wheel(tea.MouseWheelDown); !shows("part39") || !d.panes[activityPane].follows {
 		t.Error("it does not follow again")
+	}
+}
+
+func (s *source) Publish(id string, port uint16) (string, error) {
+	s.did = append(s.did, fmt.Sprint("publish ", id, " ", port))
+	return "127.0.0.1:3000", nil
+}
+
+func TestDashboardShowsGaugesAndOffersAPort(t *testing.T) {
+	for _, size := range [][2]int{{80, 24}, {160, 50}} {
+		d, s := busyDashboard(size[0], size[1])
+		s.status = Session{
+			Gauges:      []Gauge{{"time", "12m", "1h", 0.2}, {"tokens", "850000", "1000000", 0.85}, {"upload for docs.example.com", "100 KB", "100 KB", 1}},
+			Unpublished: []uint16{3000}, Published: []string{"127.0.0.1:8080 → 80"}, Notice: hostile,
+		}
+		d.Update(d.readSessions())
+		golden(t, fmt.Sprintf("dashboard-gauges-%dx%d", size[0], size[1]), d.lines(), size[0])
+		if d.keyed(press("o"))(); len(s.did) != 1 || s.did[0] != "publish aaaaaaaaaaaa 3000" {
+			t.Errorf("did %q", s.did)
+		}
 	}
 }

@@ -45,8 +45,9 @@ type record struct {
 	Command, PolicyFile string // of the last run, as are the fields below
 	PolicyHash          string
 	Rules               Rules
-	Hidden              []string // of all runs
-	RiskyLinks          []string // likewise
+	Hidden              []string          // of all runs
+	Placeholders        map[string]string // likewise: the secrets' variables, by their placeholders
+	RiskyLinks          []string          // likewise
 	Started             time.Time
 	Boot                string
 	Ended               bool

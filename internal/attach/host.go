@@ -128,6 +128,9 @@ func (h *Host) send(m control.Message) {
 	}
 }
 
+// Alert rings the bell of the terminal that is attached, if one is.
+func (h *Host) Alert(message string) { h.send(control.Message{Op: control.Ring, Text: message}) }
+
 // Introduce says what viewers need to know of the session. It comes before Start.
 func (h *Host) Introduce(name, dir string, clipboard, prompts bool) {
 	h.hello = control.Message{Op: control.Terminal, ID: name, Text: dir, Clipboard: clipboard, Prompts: prompts}

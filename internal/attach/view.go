@@ -110,6 +110,10 @@ func (v *view) run(ctx context.Context) (Parting, error) {
 				return Parting{}, err
 			}
 			v.send(control.Message{Op: control.Ready})
+		case control.Ring:
+			if v.console != nil {
+				v.console.Alert(m.Text)
+			}
 		case control.Suspend:
 			v.console.Suspend()
 			v.send(control.Message{Op: control.Ready})

@@ -25,11 +25,12 @@ type liveSession struct {
 	*workspace.Session
 	questions  []approvals.Question
 	attachable bool
+	status     control.Status
 	err        error
 }
 
 // askRunning asks all at once, so that one which is suspended holds up no other.
-func askRunning(sessions []*workspace.Session) []liveSession {
+func askRunning(sessions []*workspace.Session, detailed bool) []liveSession {
 	var live []liveSession
 	for _, s := range sessions {
 		if s.State() == workspace.Running {
@@ -40,8 +41,8 @@ func askRunning(sessions []*workspace.Session) []liveSession {
 	for i := range live {
 		asking.Go(func() {
 			l := &live[i]
-			reply, err := clientOf(l.Session).Call(control.Message{Op: control.Watch})
-			if l.questions, l.attachable = reply.Questions, reply.Attachable; !errors.Is(err, control.ErrNotRunning) {
+			reply, err := clientOf(l.Session).Call(control.Message{Op: control.Watch, Detailed: detailed})
+			if l.questions, l.attachable, l.status = reply.Questions, reply.Attachable, reply.Status; !errors.Is(err, control.ErrNotRunning) {
 				l.err = about(l.Session, err)
 			}
 		})
@@ -67,7 +68,7 @@ type pending struct {
 }
 
 func (a *app) pending() (all []pending) {
-	for _, l := range askRunning(a.sessions("")) {
+	for _, l := range askRunning(a.sessions(""), false) {
 		if l.err != nil {
 			a.messages.fail(l.err)
 		}
@@ -174,7 +175,7 @@ func (a *app) denyCommand() *cobra.Command {
 				return a.answer(args[0], approvals.Answer{Reason: reason})
 			}
 			denied := 0
-			for _, l := range askRunning(a.sessions("")) {
+			for _, l := range askRunning(a.sessions(""), false) {
 				if err = errors.Join(err, l.err); len(l.questions) > 0 {
 					n, denyErr := clientOf(l.Session).DenyAll(approvals.Answer{Reason: reason, Way: approvals.ByCommand})
 					denied, err = denied+n, errors.Join(err, about(l.Session, denyErr))

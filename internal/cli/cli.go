@@ -97,7 +97,7 @@ func (a *app) rootCommand() *cobra.Command {
 	for _, cmd := range []*cobra.Command{
 		a.runCommand(), a.lsCommand(), a.logCommand(), a.diffCommand(), a.reviewCommand(), a.applyCommand(), a.undoCommand(), a.syncCommand(),
 		a.checkpointsCommand(), a.rewindCommand(), a.forkCommand(), a.rmCommand(), a.gcCommand(),
-		a.attachCommand(), a.execCommand(), a.stopCommand(), a.shareCommand(),
+		a.attachCommand(), a.execCommand(), a.stopCommand(), a.shareCommand(), a.publishCommand(),
 		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.grantsCommand(), a.revokeCommand(), a.doctorCommand(),
 	} {
 		cmd.PreRunE = func(*cobra.Command, []string) error { return a.locate() }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"sync"
@@ -46,12 +47,21 @@ func (src *source) session(id string) *workspace.Session {
 func (src *source) Sessions() (list []tui.Session, err error) {
 	sessions, err := src.places.Sessions().List("")
 	live := map[*workspace.Session]liveSession{}
-	for _, l := range askRunning(sessions) {
+	for _, l := range askRunning(sessions, true) {
 		live[l.Session], err = l, errors.Join(err, l.err)
 	}
 	for _, s := range sessions {
 		src.latest.Store(s.Info().ID, s)
-		list = append(list, tui.Session{Info: s.Info(), State: s.State(), Questions: live[s].questions, Attachable: live[s].attachable})
+		status := live[s].status
+		row := tui.Session{Info: s.Info(), State: s.State(), Questions: live[s].questions, Attachable: live[s].attachable,
+			Unpublished: status.Unpublished, Published: status.Published, Notices: status.Notices, Notice: status.Notice}
+		for _, g := range status.Gauges {
+			// A limit that nobody has set matters only when it is near.
+			if !g.Default || g.Share >= 0.5 {
+				row.Gauges = append(row.Gauges, tui.Gauge{Name: g.Name, Used: g.Used, Allowed: g.Allowed, Share: g.Share})
+			}
+		}
+		list = append(list, row)
 	}
 	return list, errors.Join(err, src.db.Recover())
 }
@@ -91,6 +101,14 @@ func (src *source) Attach(id string) *exec.Cmd { return oxpen("attach", id) }
 
 // Review implements tui.Reviewer.
 func (src *source) Review(id string) *exec.Cmd { return oxpen("review", id) }
+
+// Publish implements tui.Publisher.
+func (src *source) Publish(id string, port uint16) (string, error) {
+	if address, err := publish(src.session(id), fmt.Sprint(port)); err == nil {
+		return address, nil
+	}
+	return publish(src.session(id), fmt.Sprint("0:", port)) // its own number may be taken
+}
 
 func oxpen(args ...string) *exec.Cmd {
 	self, _ := os.Executable() // without it, the command fails

@@ -116,6 +116,7 @@ func (a *app) explainEmptyDiff(ctx context.Context, s *workspace.Session, named 
 
 func (a *app) noteLeftOut(s *workspace.Session, changes *workspace.Changes) {
 	a.noteSkipped(changes.Skipped)
+	a.notePlaceholders(changes.Placeholders())
 	var modes []string
 	for _, f := range changes.Files {
 		// A patch has only the execute bit.

@@ -9,11 +9,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/oxpen/oxpen/approvals"
+	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/attach"
 	"github.com/oxpen/oxpen/internal/console"
 	"github.com/oxpen/oxpen/internal/disk"
@@ -63,7 +65,8 @@ type front struct {
 	local    *console.Console
 	host     *attach.Host
 	session  *workspace.Session
-	notified time.Time
+	notified sync.Map // the time, by verb
+	said     sync.Map // the warnings that were printed as they came
 }
 
 // The launcher tells its supervisor how standard error looks, since that has none of its own.
@@ -85,7 +88,7 @@ func (s screen) note() string {
 func screenOfNote(note string) screen { return screen{note != notePlain, note == noteColours} }
 
 func (f *front) connect(s *session.Supervisor) {
-	s.OpenConsole, s.Asked = f.open, f.asked
+	s.OpenConsole, s.Asked, s.Warned = f.open, f.asked, f.warned
 	if f.host != nil {
 		s.Attach, s.Started = f.host.Attach, f.started
 	}
@@ -122,14 +125,30 @@ func (f *front) asked(q approvals.Question) {
 	} else if f.ask == askWait {
 		f.messages.say("waiting for approval: "+text.Abridge(q.Label(), 200), fmt.Sprintf("answer with `oxpen approve %s` or `oxpen deny %[1]s`", q.ID))
 	}
-	if time.Since(f.notified) > 10*time.Second {
-		f.notified = time.Now()
-		notifyDesktop(f.session, string(q.Kind)+" "+text.Abridge(text.Safe(q.Label()), 120))
+	f.notify("asks", string(q.Kind)+" "+q.Label())
+}
+
+// warned leaves the screen to the command. The summary has it all.
+func (f *front) warned(e event.Event) {
+	if f.host != nil {
+		f.host.Alert(e.Reason)
+	} else if f.local.Alert(e.Reason); !f.messages.terminal && !e.Denied() {
+		f.messages.say("warning: "+e.Reason, "")
+		f.said.Store(e.Reason, true)
+	}
+	f.notify("warns", e.Reason)
+}
+
+// notify keeps each verb to one notification in ten seconds.
+func (f *front) notify(verb, message string) {
+	if last, ok := f.notified.Load(verb); !ok || time.Since(last.(time.Time)) > 10*time.Second {
+		f.notified.Store(verb, time.Now())
+		notifyDesktop(f.session, verb, text.Abridge(text.Safe(message), 130))
 	}
 }
 
 // notifyDesktop reaches a user whose terminal cannot, or who has none attached.
-func notifyDesktop(s *workspace.Session, message string) {
+func notifyDesktop(s *workspace.Session, verb, message string) {
 	program, err := exec.LookPath("notify-send")
 	if err == nil {
 		program, err = filepath.EvalSymlinks(program)
@@ -142,7 +161,7 @@ func notifyDesktop(s *workspace.Session, message string) {
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
-		_ = exec.CommandContext(ctx, program, "--app-name=oxpen", "--", "oxpen: session "+s.String()+" asks", body).Run() // there may be no desktop
+		_ = exec.CommandContext(ctx, program, "--app-name=oxpen", "--", "oxpen: session "+s.String()+" "+verb, body).Run() // there may be no desktop
 	}()
 }
 

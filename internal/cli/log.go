@@ -143,6 +143,16 @@ func (p *eventPrinter) note(e event.Event) {
 	}
 }
 
+func describeResult(e event.Event) string {
+	what := text.Safe(e.Address)
+	if e.Status != 0 {
+		what = fmt.Sprint("status ", e.Status)
+	} else if what == "" {
+		return "failed"
+	}
+	return fmt.Sprintf("%s, %s up, %s down, %s", what, text.Size(e.BytesUp), text.Size(e.BytesDown), time.Duration(e.Duration*float64(time.Second)).Round(time.Millisecond))
+}
+
 func (p *eventPrinter) print(e event.Event) {
 	when, c, what, detail := e.Time.Local().Format(time.TimeOnly), plain, text.Safe(e.Target), ""
 	if p.withSession {
@@ -170,7 +180,17 @@ func (p *eventPrinter) print(e event.Event) {
 		detail = "from checkpoint " + e.Checkpoint
 	case event.Approval:
 		detail = strings.Join(slices.DeleteFunc([]string{e.Scope, "by " + e.Via}, func(s string) bool { return s == "" }), ", ")
-	case event.DNS, event.Connect, event.Syscall, event.Share:
+	case event.HTTP:
+		if e.Secrets != "" {
+			detail = "with " + string(e.Secrets)
+		}
+	case event.Result:
+		c, what = dim, describeResult(e)
+	case event.Usage:
+		what = fmt.Sprintf("%s: %d tokens in, %d out", what, e.InputTokens, e.OutputTokens)
+	case event.Limit, event.Alert:
+		c = yellow
+	case event.DNS, event.Connect, event.Syscall, event.Share, event.Publish:
 	}
 	detail = strings.Join(slices.DeleteFunc([]string{detail, e.Reason, e.Rule}, func(s string) bool { return s == "" }), "; ")
 	if e.Verdict != nil {

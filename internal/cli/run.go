@@ -27,7 +27,7 @@ func (a *app) runCommand() *cobra.Command {
 
 Its changes stay in a session until you apply them. It reaches only the hosts that you allow.
 On a terminal, Ctrl-] then d detaches and leaves it running.
-The exit code is the command's own, or 125 if oxpen itself fails.`,
+The exit code is the command's own, 124 if a limit stops it, or 125 if oxpen itself fails.`,
 		Example: `  oxpen run -- go test ./...
   oxpen run --name fix --allow api.example.com -- my-agent
   oxpen run --resume fix -- bash`,
@@ -58,6 +58,8 @@ The exit code is the command's own, or 125 if oxpen itself fails.`,
 	flags.StringVar(&resume, "resume", "", "go on in `SESSION`, with any command")
 	flags.BoolVar(&req.Remove, "rm", false, "discard the session when the command ends")
 	flags.StringArrayVar(&req.Allow, "allow", nil, "let the command reach `HOST[:PORT]`; repeatable")
+	flags.StringArrayVar(&req.Publish, "publish", nil, "open a server inside on your loopback, at `[HOST_PORT:]PORT`; repeatable")
+	flags.StringArrayVar(&req.HostPorts, "host-port", nil, "let the command reach `PORT` on your loopback; repeatable")
 	flags.Var(once{&req.PolicyFile}, "policy", "add the policy in `FILE` to your own")
 	flags.BoolVarP(&detach, "detach", "d", false, "run in the background, and print the session's id")
 	flags.Var(&a.front.ask, "ask", "what a request that needs approval does: `prompt|wait|deny`\n(default: prompt on a terminal, wait when detached, else deny)")

@@ -2,7 +2,10 @@ package cli
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
+	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
@@ -13,7 +16,9 @@ func (a *app) summarise(o *session.Outcome) {
 	const filesShown = 8
 	m, name, work := a.messages, o.Session.String(), o.Work
 	a.summariseRefusals(name, o.Refusals)
+	a.summariseLimits(o)
 	if !o.Removed {
+		a.notePlaceholders(work.Placeholders)
 		a.noteSkipped(work.Skipped)
 	}
 	switch lines := describeWork(work); {
@@ -51,6 +56,40 @@ func (a *app) summariseRefusals(name string, refusals []session.Refusal) {
 		} else {
 			a.messages.say(r.Reason, r.Hint)
 		}
+	}
+}
+
+// summariseLimits tells of a stop even with --quiet: it explains the exit code.
+func (a *app) summariseLimits(o *session.Outcome) {
+	const shown = 10
+	m := a.messages
+	notices := slices.DeleteFunc(slices.Clone(o.Notices), func(e event.Event) bool {
+		_, said := a.front.said.Load(e.Reason)
+		return said || e.Kind == event.Limit && !e.Denied() && slices.ContainsFunc(o.Notices, func(later event.Event) bool { return later.Target == e.Target && later.Denied() })
+	})
+	for i, e := range notices {
+		switch {
+		case e.Denied():
+			m.line(red, "oxpen:", e.Reason+" ("+e.Rule+")")
+			m.suggest("hint:", e.Hint)
+		case i < shown:
+			m.say("warning: "+e.Reason, e.Hint)
+		}
+	}
+	var used []string
+	for _, g := range o.Gauges {
+		if !g.Default && g.Name != "memory" && g.Name != "processes" && g.Name != "file_size" {
+			used = append(used, fmt.Sprintf("%s %s of %s", g.Name, g.Used, g.Allowed))
+		}
+	}
+	if len(used) > 0 {
+		m.say("used: "+strings.Join(used, ", "), "")
+	}
+}
+
+func (a *app) notePlaceholders(found []workspace.Skip) {
+	for _, f := range found[:min(len(found), listLimit)] {
+		a.messages.say(f.Path+": "+f.Reason, "")
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/oxpen/oxpen/approvals"
+	"github.com/oxpen/oxpen/internal/budget"
 	"github.com/oxpen/oxpen/internal/fdconn"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/sandbox"
@@ -25,15 +26,16 @@ type Op string
 
 // A connection begins with one of these. Most get one Done in reply.
 const (
-	Watch   Op = "watch"    // gets Questions, now and after each change
+	Watch   Op = "watch"    // gets Questions, now and after each change; with Detailed, a Status too
 	Answer  Op = "answer"   // ID, Answer
 	DenyAll Op = "deny-all" // Answer; gets Code, their number
 	Revoke  Op = "revoke"   // ID
 	Reload  Op = "reload"   // the checkout's table in the user's policy
 	Share   Op = "share"    // Text, the path; gets Text, the path inside
 	Stop    Op = "stop"
-	Attach  Op = "attach" // Width, Height; gets Terminal, and so on until Exit or Detach
-	Exec    Op = "exec"   // Command, Text (its folder), Term, Terminals, Pipes with their descriptors; gets Terminal, then Done
+	Publish Op = "publish" // Text, [HOST_PORT:]PORT; gets Text, the address on the host
+	Attach  Op = "attach"  // Width, Height; gets Terminal, and so on until Exit or Detach
+	Exec    Op = "exec"    // Command, Text (its folder), Term, Terminals, Pipes with their descriptors; gets Terminal, then Done
 )
 
 // These follow.
@@ -44,6 +46,7 @@ const (
 	Ready     Op = "ready"     // the client has set the terminal up, or has been resumed
 	Started   Op = "started"   // ID, Text (the session's name)
 	Say       Op = "say"       // Text, for standard error
+	Ring      Op = "ring"      // Text, for a notification
 	Resize    Op = "resize"    // Width, Height
 	Signal    Op = "signal"    // Signal
 	Suspend   Op = "suspend"   // the command was stopped
@@ -60,12 +63,23 @@ type Message struct {
 	Width, Height      int
 	Clipboard, Prompts bool
 	Attachable         bool
+	Detailed           bool
+	Status             Status
 	Terminals, Pipes   [3]bool
 	Command            []string
 	Signal             syscall.Signal
 	Answer             approvals.Answer
 	Questions          []approvals.Question
 	Failure            *Failure
+}
+
+// A Status is how a run is doing.
+type Status struct {
+	Gauges      []budget.Gauge
+	Unpublished []uint16 // ports on which a server listens inside
+	Published   []string // as "HOST_ADDRESS → PORT"
+	Notices     int      // warnings and alerts so far
+	Notice      string   // the latest
 }
 
 // A Conn is a connection to a supervisor, or from a client.

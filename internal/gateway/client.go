@@ -3,12 +3,18 @@ package gateway
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
+	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/policy"
 )
 
@@ -29,11 +35,31 @@ const maxLine = 32 << 10
 type client struct {
 	conn net.Conn
 	in   *bufio.Reader
-	web  bool // on port 80 or 443
+	web  bool         // on port 80 or 443
+	seen func([]byte) // if set, is shown what is sent in the clear
+	lent bool         // in may still be read when the connection has ended
 }
 
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxLine) }}
+
 func newClient(conn net.Conn, port uint16) *client {
-	return &client{conn, bufio.NewReaderSize(conn, maxLine), port == 80 || port == 443}
+	c := &client{conn: conn, in: readers.Get().(*bufio.Reader), web: port == 80 || port == 443}
+	c.in.Reset(conn)
+	return c
+}
+
+func (c *client) release() {
+	if !c.lent {
+		c.in.Reset(nil)
+		readers.Put(c.in)
+	}
+}
+
+// show passes on what has been read ahead.
+func (c *client) show() {
+	if ahead, _ := c.in.Peek(c.in.Buffered()); c.seen != nil {
+		c.seen(ahead)
+	}
 }
 
 // patience is how long a refused client gets to show its protocol. In some, the server speaks first.
@@ -91,37 +117,51 @@ func recognise(start []byte, web bool) protocol {
 	return undecided
 }
 
-// A status is the HTTP status line of a refusal.
-type status string
-
 const (
-	forbidden   status = "403 Forbidden"
-	unreachable status = "502 Bad Gateway"
-	malformed   status = "400 Bad Request"
+	forbidden   = http.StatusForbidden
+	unreachable = http.StatusBadGateway
+	malformed   = http.StatusBadRequest
 )
 
 // A refusal is why a client gets no further.
 type refusal struct {
-	status status
+	status int
 	policy.Decision
 }
 
 func (r *refusal) Error() string { return r.Reason }
 
+func (r *refusal) body() string {
+	body := "oxpen: " + text.Safe(r.Reason) + "\n"
+	if r.Rule != "" {
+		body += "rule: " + r.Rule + "\n"
+	}
+	if r.Hint != "" {
+		body += "hint: " + text.Safe(r.Hint) + "\n"
+	}
+	return body
+}
+
+// sshGoodbye is a greeting and a message that ends the connection, which clients print.
+func sshGoodbye(why string) []byte {
+	const disconnect, notAllowed = 1, 1
+	number := binary.BigEndian
+	payload := append(number.AppendUint32(number.AppendUint32([]byte{disconnect}, notAllowed), uint32(len(why))), why+"\x00\x00\x00\x00"...)
+	padding := 4 + (8-(len(payload)+9)%8)%8
+	head := append(number.AppendUint32([]byte("SSH-2.0-oxpen\r\n"), uint32(1+len(payload)+padding)), byte(padding))
+	return slices.Concat(head, payload, make([]byte, padding))
+}
+
 // refuse tells the client why, as far as its protocol has room for that.
 func (c *client) refuse(p protocol, r *refusal) {
 	var reply []byte
-	switch {
+	c.show()
+	switch start, _ := c.in.Peek(c.in.Buffered()); {
 	case p == plainHTTP:
-		body := "oxpen: " + r.Reason + "\n"
-		if r.Rule != "" {
-			body += "rule: " + r.Rule + "\n"
-		}
-		if r.Hint != "" {
-			body += "hint: " + r.Hint + "\n"
-		}
-		reply = fmt.Appendf(nil, "HTTP/1.1 %s\r\nServer: oxpen\r\nContent-Type: text/plain; charset=utf-8\r\n"+
-			"X-Content-Type-Options: nosniff\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", r.status, len(body), body)
+		reply = fmt.Appendf(nil, "HTTP/1.1 %d %s\r\nServer: oxpen\r\nContent-Type: text/plain; charset=utf-8\r\n"+
+			"X-Content-Type-Options: nosniff\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", r.status, http.StatusText(r.status), len(r.body()), r.body())
+	case bytes.HasPrefix(start, []byte("SSH-")):
+		reply = sshGoodbye(strings.TrimSuffix("oxpen: "+r.Reason+"; hint: "+r.Hint, "; hint: "))
 	case p == overTLS && r.status == forbidden:
 		reply = []byte{21, 3, 3, 0, 2, 2, 49} // a fatal alert: access_denied
 	default:

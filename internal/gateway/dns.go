@@ -122,6 +122,9 @@ func (g *Gateway) lookUp(name string) ([4]byte, dnsmessage.RCode) {
 	case strings.HasSuffix(name, ".localhost"):
 		return [4]byte{127, 0, 0, 1}, dnsmessage.RCodeSuccess
 	}
+	for _, secret := range g.Secrets.Strays(policy.Host{}, 0, name) {
+		g.alert(secret+" in a name", "the sandbox put the placeholder of "+secret+" in a host's name; the secret itself stayed here", "")
+	}
 	if addr, ok := g.names.address(host, g.recorder); ok {
 		return addr, dnsmessage.RCodeSuccess
 	}

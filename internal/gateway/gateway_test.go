@@ -14,8 +14,11 @@ import (
 )
 
 const rules = `[network]
-allow = ["ok.test", "cloud.test", "mixed.test", "lost.test"]
-private = ["cloud.test"]`
+allow = ["ok.test", "cloud.test", "mixed.test", "lost.test", "203.0.113.9"]
+private = ["cloud.test"]
+[[network.rule]]
+host = "ruled.test"
+verdict = "allow"`
 
 func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
 	const request = "GET / HTTP/1.1\r\n\r\n"
@@ -31,12 +34,32 @@ func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
 		{"lost.test", "502 Bad Gateway", []string{"look up lost.test", "record allow lost.test:80"}},
 		{"169.254.169.254", "no rule can allow", []string{"record deny 169.254.169.254:80"}},
 		{"203.0.113.1", "403 Forbidden", []string{"ask 203.0.113.1", "record deny 203.0.113.1:80"}},
+		{"203.0.113.9", "", []string{"record allow 203.0.113.9:80", "dial 203.0.113.9:80"}},
 		{"10.0.0.1", "a private address", []string{"record deny 10.0.0.1:80"}},
 	} {
 		w := newWorld(t)
 		reply := w.exchange(c.host, 80, request)
 		if !strings.Contains(reply, c.reply) || !slices.Equal(w.steps, c.steps) || (w.received == request) != (c.reply == "") {
 			t.Errorf("%s: did %q, sent %q and replied %q", c.host, w.steps, w.received, reply)
+		}
+	}
+}
+
+func TestANameThatChangesItsAnswerIsCheckedEachTime(t *testing.T) {
+	// The second has HTTP rules, so its requests take another way.
+	for _, host := range []string{"ok.test", "ruled.test"} {
+		w := newWorld(t)
+		w.answers = []string{
+			"203.0.113.1", "127.0.0.1", "10.1.2.3", "172.16.0.1", "192.168.1.1", "100.64.0.1", "169.254.169.254", "0.0.0.0", "224.0.0.1",
+			"::1", "fe80::1", "fd00:ec2::254", "::ffff:127.0.0.1", "64:ff9b::a9fe:a9fe", "2001:db8::1",
+		}
+		w.answering = true
+		for range len(w.answers) {
+			w.exchange(host, 80, "GET / HTTP/1.1\r\nHost: "+host+"\r\nConnection: close\r\n\r\n")
+		}
+		dials := slices.DeleteFunc(w.steps, func(step string) bool { return !strings.HasPrefix(step, "dial") })
+		if len(w.answers) > 0 || !slices.Equal(dials, []string{"dial 203.0.113.1:80", "dial [2001:db8::1]:80"}) {
+			t.Errorf("%s: did %q, and left %q", host, dials, w.answers)
 		}
 	}
 }
@@ -137,7 +160,7 @@ func FuzzDNS(f *testing.F) {
 	f.Add([]byte("\x00\x01\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x01a\x04test\x00\x00\x01\x00\x01"))
 	f.Fuzz(func(t *testing.T, packet []byte) {
 		w := &world{}
-		g := New(w, w)
+		g := New(w, w, Options{})
 		g.network = w
 		if reply, err := g.answer(packet); len(w.steps) > 0 || err == nil && string(reply[:2]) != string(packet[:2]) {
 			t.Errorf("did %q and replied %q", w.steps, reply)

@@ -31,6 +31,10 @@ func badRequest(what string) error {
 // sendRequests passes requests on, up to one that asks for another protocol.
 func (c *client) sendRequests(server net.Conn, check claimCheck) error {
 	for {
+		if _, err := c.in.Peek(1); err != nil {
+			return err
+		}
+		c.show()
 		h, err := c.readHead()
 		if err != nil {
 			return err

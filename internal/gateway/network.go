@@ -83,7 +83,9 @@ func dialFirst(ctx context.Context, n network, targets []netip.AddrPort) (net.Co
 
 // cause says why a dial failed, without the addresses, which the sandbox need not know.
 func cause(err error) string {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+	if failure, ok := errors.AsType[proxyError](err); ok {
+		return failure.Error()
+	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
 	}
 	return "timed out"

@@ -19,7 +19,7 @@ func relay(c *client, server net.Conn, check claimCheck) {
 	downloaded := make(chan struct{})
 	go func() {
 		defer close(downloaded)
-		_, err := io.Copy(c.conn, server) // both are bare sockets, so this splices
+		_, err := io.Copy(c.conn, server)
 		if err == nil {
 			closeWrite(c.conn)
 		} else if timeout, ok := errors.AsType[net.Error](err); !ok || !timeout.Timeout() {
@@ -57,7 +57,7 @@ func (c *client) upload(server net.Conn, check claimCheck) (p protocol, err erro
 			return p, err
 		}
 	}
-	if p == overTLS {
+	if c.show(); p == overTLS {
 		if err := c.sendHello(server, check); err != nil {
 			return p, err
 		}

@@ -24,6 +24,8 @@ type world struct {
 	gateway   *Gateway
 	recordErr error
 	policy    *policy.Policy
+	answers   []string // if set, one for each look-up in turn
+	answering bool     // servers answer, and the client waits for that before it closes
 
 	steps    []string
 	lookUps  []string // the DNS events
@@ -38,7 +40,7 @@ func newWorld(t *testing.T) *world {
 		t.Fatal(err)
 	}
 	w := &world{t: t, policy: policy.Merge(layer)}
-	w.gateway = New(w, w)
+	w.gateway = New(w, w, Options{})
 	w.gateway.network = w
 	return w
 }
@@ -52,11 +54,15 @@ func (w *world) AskHost(_ context.Context, _ net.Conn, host policy.Host, _ uint1
 	return policy.Decision{}
 }
 
+func (w *world) AskRequest(context.Context, net.Conn, Question) policy.Decision {
+	return policy.Decision{}
+}
+
 func (w *world) Record(events ...event.Event) error {
 	for _, e := range events {
 		if e.Kind == event.DNS {
 			w.lookUps = append(w.lookUps, e.Target)
-		} else {
+		} else if e.Kind != event.Result {
 			w.steps = append(w.steps, fmt.Sprint("record ", e.Verdict, " ", e.Target))
 		}
 	}
@@ -65,6 +71,10 @@ func (w *world) Record(events ...event.Event) error {
 
 func (w *world) lookUp(_ context.Context, name string) (addrs []netip.Addr, err error) {
 	w.steps = append(w.steps, "look up "+name)
+	if len(w.answers) > 0 {
+		addrs, w.answers = []netip.Addr{netip.MustParseAddr(w.answers[0])}, w.answers[1:]
+		return addrs, nil
+	}
 	for _, addr := range map[string][]string{
 		"ok.test": {"203.0.113.1"}, "rebound.test": {"127.0.0.1"}, "cloud.test": {"169.254.169.254"}, "mixed.test": {"10.0.0.1", "203.0.113.2"},
 	}[name] {
@@ -83,6 +93,11 @@ func (w *world) dial(_ context.Context, to netip.AddrPort) (net.Conn, error) {
 	ours, theirs := w.pair()
 	w.server.Go(func() {
 		defer theirs.Close()
+		if w.answering {
+			_, _ = theirs.Read(make([]byte, 1000))
+			_, _ = io.WriteString(theirs, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+			return
+		}
 		data, _ := io.ReadAll(theirs)
 		w.received = string(data)
 	})
@@ -141,8 +156,11 @@ func (w *world) exchange(host string, port uint16, request string) string {
 	var talking sync.WaitGroup
 	talking.Go(func() {
 		_, _ = io.WriteString(client, request) // a refusal may cut it short
-		_ = client.CloseWrite()
+		if !w.answering {
+			_ = client.CloseWrite()
+		}
 		reply, _ = io.ReadAll(client)
+		_ = client.CloseWrite()
 	})
 	w.gateway.handle(w.t.Context(), diverted{accepted, netip.AddrPortFrom(w.address(host), port)})
 	talking.Wait()

@@ -76,7 +76,7 @@ func Need(tb testing.TB, programs ...string) {
 }
 
 var packages = map[string]string{
-	"bwrap": "bubblewrap", "node": "nodejs", "unshare": "util-linux", "python3": "python3-venv",
+	"bwrap": "bubblewrap", "node": "nodejs", "javac": "default-jdk-headless", "ssh": "openssh-client", "unshare": "util-linux", "python3": "python3-venv",
 	"claude": "@anthropic-ai/claude-code from npm",
 }
 

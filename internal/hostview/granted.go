@@ -41,7 +41,7 @@ func (v *View) showGranted(files policy.Files) error {
 		}
 		if v.follow(name); write {
 			v.add(sandbox.Mount{Kind: sandbox.Writable, Path: target, Source: target})
-		} else if !v.shows(target) {
+		} else if !v.Shows(target) {
 			v.readOnly(target, false)
 		}
 	}

@@ -56,7 +56,7 @@ func Choose(host Host, p *policy.Policy, program string) (*View, error) {
 		mountPoints: mountPoints(), searched: map[string]bool{}, folders: map[string]bool{},
 	}
 	for _, dir := range system {
-		if target, ok := v.follow(dir); ok && !v.shows(target) {
+		if target, ok := v.follow(dir); ok && !v.Shows(target) {
 			v.add(sandbox.Mount{Kind: sandbox.System, Path: target, Source: target})
 		}
 	}
@@ -74,7 +74,7 @@ func Choose(host Host, p *policy.Policy, program string) (*View, error) {
 		return nil, err
 	}
 	for _, dir := range host.Own {
-		if v.shows(dir) {
+		if v.Shows(dir) {
 			v.add(sandbox.Mount{Kind: sandbox.Mask, Path: dir})
 		}
 	}
@@ -96,8 +96,8 @@ func (v *View) over(name string) (top sandbox.Mount) {
 	return top
 }
 
-// shows reports whether the sandbox already sees the host's name.
-func (v *View) shows(name string) bool {
+// Shows reports whether the sandbox sees the host's name, which holds no link.
+func (v *View) Shows(name string) bool {
 	m := v.over(name)
 	return m.Kind != sandbox.Mask && !private(m)
 }
@@ -112,7 +112,7 @@ func (v *View) offLimits(name string) bool {
 
 // show makes name appear read-only, if it exists and may be shown.
 func (v *View) show(name string) {
-	if target, ok := v.follow(name); ok && !v.offLimits(target) && !v.shows(target) {
+	if target, ok := v.follow(name); ok && !v.offLimits(target) && !v.Shows(target) {
 		v.readOnly(target, true)
 	}
 }
@@ -135,7 +135,7 @@ func (v *View) readOnly(name string, optional bool) {
 }
 
 func (v *View) link(name, to string) {
-	if !v.shows(name) && !slices.ContainsFunc(v.mounts, func(m sandbox.Mount) bool { return m.Path == name }) {
+	if !v.Shows(name) && !slices.ContainsFunc(v.mounts, func(m sandbox.Mount) bool { return m.Path == name }) {
 		v.add(sandbox.Mount{Kind: sandbox.Link, Path: name, Source: to, Optional: true})
 	}
 }

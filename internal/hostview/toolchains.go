@@ -81,7 +81,7 @@ func (v *View) showBin(name string) {
 	if rel, _ := filepath.Rel(v.host.Home, dir); slices.Contains(installTargets, rel) {
 		v.showWritable(dir)
 	}
-	if prefix := filepath.Dir(dir); !v.shows(prefix) {
+	if prefix := filepath.Dir(dir); !v.Shows(prefix) {
 		v.showLayout(prefix)
 	}
 	v.show(dir)
@@ -143,7 +143,7 @@ func (v *View) showProgram(name string) {
 	if info, err := os.Stat(target); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
 		return
 	}
-	if v.follow(name); v.shows(target) {
+	if v.follow(name); v.Shows(target) {
 		return
 	}
 	dir := filepath.Dir(target)

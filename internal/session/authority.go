@@ -12,6 +12,7 @@ import (
 
 	"github.com/oxpen/oxpen/approvals"
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/gateway"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/policy"
@@ -89,7 +90,9 @@ func (a *authority) ask(ctx context.Context, q inquiry) policy.Decision {
 		d.Verdict, d.Hint = policy.Deny, d.Hint+"; with --ask wait it would wait for an answer"
 		return d
 	}
-	q.Rule, q.Reason, q.Always = d.Rule, d.Reason, func() error { return a.allowAlways(q) }
+	if q.Rule, q.Reason = d.Rule, d.Reason; lists[q.Kind] != "" {
+		q.Always = func() error { return a.allowAlways(q) }
+	}
 	for _, p := range a.inside.Lineage(q.pid()) {
 		p.Args[0] = path.Base(p.Args[0])
 		q.Processes = append(q.Processes, approvals.Process{PID: p.PID, Command: text.Abridge(commandLine(p.Args), 400)})
@@ -109,6 +112,15 @@ func (a *authority) AskHost(ctx context.Context, conn net.Conn, host policy.Host
 		pid:     func() int { return a.inside.Owner(conn) },
 		// A client that has sent all it has may still wait for the reply.
 		alive: func() bool { return !hungUp(conn) || a.inside.Owner(conn) != 0 },
+	})
+}
+
+// AskRequest implements gateway.Authority.
+func (a *authority) AskRequest(ctx context.Context, conn net.Conn, q gateway.Question) policy.Decision {
+	return a.ask(ctx, inquiry{
+		Request: approvals.Request{Kind: event.HTTP, Target: q.Target, Redacted: q.Redacted, Exact: q.Exact, Covers: q.Covers},
+		decide:  func(*policy.Policy) policy.Decision { return q.Decision },
+		pid:     func() int { return a.inside.Owner(conn) }, alive: q.Waiting,
 	})
 }
 

@@ -58,6 +58,7 @@ func (s *Supervisor) Diagnose(ctx context.Context) (checks []Check) {
 		_, err = s.chooseView(s.Places.State, layers{user: user}.merge(), "")
 	}
 	add("policy", Failed, detail, err)
+	add("limits", Warning, describeEnforcement(), nil)
 	git, err := exec.LookPath("git")
 	add("git", Warning, git, hint.With(err, "install git to run in a repository; a plain folder works without it"))
 	return checks

@@ -18,10 +18,11 @@ import (
 
 // Work is what a session holds that the checkout does not.
 type Work struct {
-	Files   []workspace.Change
-	Ignored []string
-	Skipped []workspace.Skip
-	Commits []string // "hash subject"
+	Files        []workspace.Change
+	Ignored      []string
+	Skipped      []workspace.Skip
+	Placeholders []workspace.Skip
+	Commits      []string // "hash subject"
 	// Unknown says why some of it could not be listed.
 	Unknown error
 }
@@ -107,9 +108,10 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 		return nil, errors.Join(runErr, r.session.End(exit, nil))
 	}
 	changes, err := r.session.Changes()
-	out := &Outcome{Exit: exit, Session: r.session, Work: workOf(changes, err), Refusals: r.recorder.latest()}
+	out := &Outcome{Exit: exit, Session: r.session, Work: workOf(changes, err), Refusals: r.recorder.latest(), Notices: r.recorder.warnings(), Gauges: r.budget.Gauges()}
 	errs := []error{runErr, r.recordEnd(exit, changes), r.session.End(exit, changes)}
 	if changes != nil {
+		out.Work.Placeholders = changes.Placeholders()
 		errs = append(errs, changes.Close())
 		out.Work.Commits, out.Work.Unknown = r.session.Commits(ctx, r.Backend, r.readOnly(r.host))
 	}

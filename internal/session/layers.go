@@ -16,13 +16,13 @@ import (
 
 // layers are the parts of a run's policy, lowest first. Any may be missing.
 type layers struct {
-	user, file *policy.Layer
-	repo       []*policy.Layer
-	flags      *policy.Layer
+	user, file   *policy.Layer
+	repo         []*policy.Layer
+	flags, ports *policy.Layer
 }
 
 func (l layers) merge() *policy.Policy {
-	all := slices.Concat([]*policy.Layer{l.user, l.file}, l.repo, []*policy.Layer{l.flags})
+	all := slices.Concat([]*policy.Layer{l.user, l.file}, l.repo, []*policy.Layer{l.flags, l.ports})
 	return policy.Merge(slices.DeleteFunc(all, func(layer *policy.Layer) bool { return layer == nil })...)
 }
 
@@ -62,11 +62,16 @@ func (r *run) loadPolicy() (err error) {
 	if r.layers.flags, err = policy.AllowFlags(r.Allow); err != nil {
 		return err
 	}
+	if len(r.Publish)+len(r.HostPorts) > 0 {
+		if r.layers.ports, err = policy.PortFlags(r.Publish, r.HostPorts); err != nil {
+			return err
+		}
+	}
 	if err := r.loadPolicyFile(); err != nil {
 		return err
 	}
 	r.policy = r.layers.merge()
-	return nil
+	return checkPorts(r.policy)
 }
 
 func (r *run) loadPolicyFile() (err error) {

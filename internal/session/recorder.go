@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"github.com/oxpen/oxpen/event"
@@ -17,6 +18,7 @@ import (
 const (
 	maxCommandLine = 64 << 10 // characters that are recorded
 	maxRefusals    = 100      // different ones that are kept for `oxpen why`; the history has all
+	maxNotices     = 1000
 )
 
 // A Refusal is something that was refused, or a host that was allowed and could not be found, once or more.
@@ -29,13 +31,18 @@ type Refusal struct {
 type recorder struct {
 	journal Journal
 	session string
+	conceal func(string) string
+	warned  func(event.Event)
 
 	mu       sync.Mutex
 	refusals []Refusal
+	refused  []time.Time // since the last alert about them
+	alerted  time.Time
+	notices  []event.Event
 	err      error
 }
 
-// Record implements gateway.Recorder. Other commands can read the events when it returns.
+// Record is for the events that people wait to see. Other commands can read the events when it returns.
 func (r *recorder) Record(events ...event.Event) error {
 	if err := r.note(events...); err != nil {
 		return err
@@ -50,23 +57,68 @@ func (r *recorder) note(events ...event.Event) error {
 		e.Session = r.session
 		for _, field := range []*string{&e.Target, &e.Program, &e.Cwd, &e.Reason} {
 			// JSON would replace the odd bytes, and two names would become one.
-			if !utf8.ValidString(*field) {
+			if *field = r.conceal(*field); !utf8.ValidString(*field) {
 				*field = text.Safe(*field)
 			}
 		}
 	}
 	err := r.journal.Note(events...)
+	notices, alert := r.digest(events, err)
+	for _, e := range notices {
+		r.warned(e)
+	}
+	if alert {
+		return r.note(event.Event{Kind: event.Alert, Target: "refusals", Reason: fmt.Sprintf("%d requests were refused within five minutes; the agent may be stuck, or probing", runOfRefusals),
+			Hint: "`oxpen log --denied` lists them"})
+	}
+	return err
+}
+
+// So many refusals within that time raise an alert, and then no other for as long.
+const (
+	runOfRefusals = 20
+	refusalWindow = 5 * time.Minute
+)
+
+// digest returns the warnings and alerts among events, and whether they make a run of refusals.
+func (r *recorder) digest(events []event.Event, err error) (notices []event.Event, alert bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.err == nil {
 		r.err = err
 	}
 	for _, e := range events {
-		if e.Denied() && e.Kind != event.Approval || e.Kind == event.Connect && e.Reason != "" {
+		switch {
+		case e.Kind == event.Limit || e.Kind == event.Alert:
+			notices = append(notices, e)
+		case e.Denied() && e.Kind != event.Approval:
+			r.remember(e)
+			r.refused = append(r.refused[max(len(r.refused)+1-runOfRefusals, 0):], time.Now())
+		case e.Kind == event.Connect && e.Reason != "":
 			r.remember(e)
 		}
 	}
-	return err
+	r.notices = append(r.notices, notices[:min(len(notices), maxNotices-len(r.notices))]...)
+	if alert = len(r.refused) == runOfRefusals && time.Since(r.refused[0]) < refusalWindow && time.Since(r.alerted) > refusalWindow; alert {
+		r.alerted = time.Now()
+	}
+	return notices, alert
+}
+
+func (r *recorder) warnings() []event.Event {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.notices)
+}
+
+// A trafficRecorder implements gateway.Recorder. It waits for the database only at a refusal.
+type trafficRecorder struct{ *recorder }
+
+func (r trafficRecorder) Record(events ...event.Event) error {
+	if slices.ContainsFunc(events, event.Event.Denied) {
+		return r.recorder.Record(events...)
+	}
+	return r.note(events...)
 }
 
 func (r *recorder) remember(e event.Event) {

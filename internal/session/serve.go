@@ -60,7 +60,7 @@ func (r *run) serveUser(ctx context.Context, socket net.Conn) {
 	queue, reply := r.authority.queue, control.Message{}
 	switch m.Op {
 	case control.Watch:
-		r.watch(ctx, conn)
+		r.watch(ctx, conn, m.Detailed)
 		return
 	case control.Answer:
 		err = queue.Answer(m.ID, m.Answer)
@@ -72,6 +72,8 @@ func (r *run) serveUser(ctx context.Context, socket net.Conn) {
 		err = r.authority.reload()
 	case control.Share:
 		reply.Text, err = r.Places.Share(r.session.Dir(), resolved(m.Text), r.recorder.Record)
+	case control.Publish:
+		reply.Text, err = r.publishTyped(m.Text)
 	case control.Stop:
 		r.console.Hurry()
 		go r.stop(ctx)
@@ -87,7 +89,7 @@ func (r *run) serveUser(ctx context.Context, socket net.Conn) {
 	_ = conn.Send(reply) // the client notices
 }
 
-func (r *run) watch(ctx context.Context, conn *control.Conn) {
+func (r *run) watch(ctx context.Context, conn *control.Conn, detailed bool) {
 	gone := make(chan struct{})
 	go func() {
 		defer close(gone)
@@ -95,7 +97,11 @@ func (r *run) watch(ctx context.Context, conn *control.Conn) {
 	}()
 	for {
 		questions, changed := r.authority.queue.Pending()
-		if conn.Send(control.Message{Op: control.Questions, Questions: questions, Attachable: r.Attach != nil}) != nil {
+		reply := control.Message{Op: control.Questions, Questions: questions, Attachable: r.Attach != nil}
+		if detailed {
+			reply.Status = r.status()
+		}
+		if conn.Send(reply) != nil {
 			return
 		}
 		select {
@@ -107,6 +113,15 @@ func (r *run) watch(ctx context.Context, conn *control.Conn) {
 			return
 		}
 	}
+}
+
+func (r *run) status() control.Status {
+	notices := r.recorder.warnings()
+	s := control.Status{Gauges: r.budget.Gauges(), Unpublished: r.unpublished(), Published: r.ports.list(), Notices: len(notices)}
+	if len(notices) > 0 {
+		s.Notice = notices[len(notices)-1].Reason
+	}
+	return s
 }
 
 func denyAll(queue *approvals.Queue, answer approvals.Answer) (denied int, err error) {
@@ -146,7 +161,7 @@ func (r *run) signal(ctx context.Context, sig syscall.Signal) {
 // spawn serves `oxpen exec`.
 func (r *run) spawn(ctx context.Context, conn *control.Conn, m control.Message, fds []int) (int, error) {
 	signals, ready := make(chan syscall.Signal, 16), make(chan struct{})
-	task := sandbox.Task{Command: m.Command, Dir: m.Text, Signals: signals}
+	task := sandbox.Task{Command: r.concealed(m.Command), Dir: m.Text, Signals: signals}
 	if !disk.Within(task.Dir, r.root) {
 		task.Dir = r.dir
 	}

@@ -11,15 +11,19 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/oxpen/oxpen/approvals"
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/budget"
 	"github.com/oxpen/oxpen/internal/control"
 	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/hostview"
+	"github.com/oxpen/oxpen/internal/secrets"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/policy"
 	"github.com/oxpen/oxpen/sandbox"
@@ -28,6 +32,9 @@ import (
 
 // ExitFailed is the exit code of a run that oxpen itself could not carry out.
 const ExitFailed = 125
+
+// ExitLimit is that of a run which a limit has stopped.
+const ExitLimit = 124
 
 // A History stores events.
 type History interface {
@@ -72,6 +79,8 @@ type Supervisor struct {
 	Started func()
 	// Asked is told of each new question.
 	Asked func(approvals.Question)
+	// Warned is told of each warning, stop and alert.
+	Warned func(event.Event)
 	// Notice tells the user something before the command starts. remedy may be empty.
 	Notice func(message, remedy string)
 	// Progress is told, from many goroutines, how far a copy has come.
@@ -80,14 +89,15 @@ type Supervisor struct {
 
 // A Request is what `oxpen run` was asked for.
 type Request struct {
-	Command    []string
-	Name       string
-	Resume     *workspace.Session // or nil, for a new session
-	PolicyFile string
-	Allow      []string
-	Remove     bool // discard the session afterwards
-	Hold       bool // a request that needs approval waits for it, and is not refused at once
-	Prompts    bool // and is shown to whoever has a terminal in the session
+	Command            []string
+	Name               string
+	Resume             *workspace.Session // or nil, for a new session
+	PolicyFile         string
+	Allow              []string
+	Publish, HostPorts []string
+	Remove             bool // discard the session afterwards
+	Hold               bool // a request that needs approval waits for it, and is not refused at once
+	Prompts            bool // and is shown to whoever has a terminal in the session
 }
 
 // An Outcome is how a run ended.
@@ -97,6 +107,8 @@ type Outcome struct {
 	Work     Work
 	Refusals []Refusal // the latest last
 	Removed  bool
+	Notices  []event.Event // warnings, stops and alerts
+	Gauges   []budget.Gauge
 }
 
 // A run is a Request under way.
@@ -116,7 +128,16 @@ type run struct {
 	journal   func() (Journal, error)
 	recorder  *recorder  // nil until the run has begun
 	authority *authority // likewise
+	ready     bool       // all was in place for the command
 	launched  bool       // the command itself got to run
+
+	secrets  *secrets.Broker
+	brokered brokered
+	budget   *budget.Budget
+	allowed  map[policy.Resource]int64 // of the resources that are polled
+	disk     diskMeter
+	ports    ports
+	limited  atomic.Bool // a limit has ended the run
 
 	timeline       *timeline
 	lastCheckpoint func() error // nil until the run has begun
@@ -138,7 +159,7 @@ func (s *Supervisor) Run(ctx context.Context, req Request) (*Outcome, error) {
 		return nil, err
 	}
 	defer r.closeBox()
-	if err = r.prepare(); r.session == nil {
+	if err = r.prepare(ctx); r.session == nil {
 		return nil, err
 	}
 	defer r.session.Unlock() //nolint:errcheck // the lock holds no data
@@ -157,13 +178,14 @@ func (r *run) closeBox() {
 }
 
 // prepare makes the view of the host, the workspace and the history ready side by side, for a quick start.
-func (r *run) prepare() error {
+func (r *run) prepare(ctx context.Context) error {
 	if err := r.loadPolicy(); err != nil {
 		return err
 	}
 	if err := r.Places.MakeState(); err != nil {
 		return err
 	}
+	r.secrets = secrets.Load(ctx, r.policy.Secrets, r.secretsHost())
 	var beside errgroup.Group
 	beside.Go(func() (err error) {
 		r.host, err = r.chooseView(r.root, r.policy, r.Command[0])
@@ -196,8 +218,8 @@ func inBackground[T any](f func() (T, error)) func() (T, error) {
 func (r *run) openSession() (err error) {
 	files := r.policy.Files
 	use := workspace.Run{
-		Command: commandLine(r.Command), PolicyFile: r.PolicyFile, PolicyHash: r.fileHash, Progress: r.Progress,
-		Rules: workspace.Rules{Hide: values(files.Hide), Show: values(files.Show), Protect: values(files.Protect)},
+		Command: commandLine(r.concealed(r.Command)), PolicyFile: r.PolicyFile, PolicyHash: r.fileHash, Progress: r.Progress,
+		Rules: workspace.Rules{Hide: append(values(files.Hide), r.secretFilesInWorkspace()...), Show: values(files.Show), Protect: values(files.Protect)},
 	}
 	if r.Resume == nil {
 		r.session, r.view, err = r.Places.Sessions().Create(r.root, r.Name, use)
@@ -252,6 +274,12 @@ func (r *run) announce(skipped []*sandbox.MountError) {
 	}
 	if r.policy.Nested.On {
 		r.Notice(r.policy.Nested.Rule+": sandbox.nested is on, so Landlock's file rules are off and the mounts alone guard your files", "")
+	}
+	for _, missing := range r.secrets.Missing() {
+		r.Notice(missing.Error(), hint.Of(missing))
+	}
+	for _, published := range r.ports.list() {
+		r.Notice("published "+published, "")
 	}
 	for _, notice := range r.host.Notices {
 		r.Notice(notice, "")

@@ -11,14 +11,17 @@ import (
 
 	"github.com/oxpen/oxpen/approvals"
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/budget"
 	"github.com/oxpen/oxpen/internal/control"
-	"github.com/oxpen/oxpen/internal/gateway"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/sandbox"
 )
 
 // supervise runs the command, and returns when nothing of it is left.
 func (r *run) supervise(ctx context.Context) (exit int, err error) {
+	if err := r.broker(); err != nil {
+		return 0, err
+	}
 	streams, err := r.OpenConsole(r.session, r.policy.Clipboard.On)
 	if err != nil {
 		return 0, err
@@ -35,17 +38,24 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 		err = errors.Join(err, streams.Close())
 	}()
 	spec := sandbox.Spec{
-		Command: r.Command, Dir: r.dir, Home: r.Places.Home, Nested: r.policy.Nested.On, Env: r.environment(r.dir),
-		Stdio: streams.Stdio(), Signals: r.signals,
+		Command: r.concealed(r.Command), Dir: r.dir, Home: r.Places.Home, Nested: r.policy.Nested.On, Env: r.environment(r.dir),
+		Stdio: streams.Stdio(), Signals: r.signals, Limits: kernelLimits(r.policy), HostPorts: hostPorts(r.policy),
 		Ready: func(e sandbox.Endpoints) error {
 			users, err := r.begin(e.Inside)
+			if err == nil {
+				if err = r.publishAll(ctx, e.Probe, &serving); err != nil {
+					users.Close()
+				}
+			}
 			if err != nil {
 				return errors.Join(err, e.Connections.Close(), e.DNS.Close(), e.Control.Close())
 			}
-			serving.Go(func() { gateway.New(r.authority, r.recorder).Serve(ctx, e.Connections, e.DNS) })
+			serving.Go(func() { r.newGateway().Serve(ctx, e.DNS, append(e.HostPorts, e.Connections)...) })
+			serving.Go(func() { r.enforceLimits(ctx, e.Probe) })
 			serving.Go(func() { acceptAll(ctx, e.Control, 64, func(conn net.Conn) { r.serveInside(ctx, conn) }) })
 			serving.Go(func() { acceptAll(ctx, users, 256, func(conn net.Conn) { r.serveUser(ctx, conn) }) })
 			serving.Go(func() { r.relay(ctx, streams) })
+			r.ready = true
 			r.announce(e.Skipped)
 			return streams.Start(e.Terminal)
 		},
@@ -75,8 +85,11 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 		}
 		exit, err = r.start(ctx, spec)
 	}
+	if r.noteFileSize(exit); r.limited.Load() && err == nil {
+		exit = ExitLimit
+	}
 	failed, neverRan := errors.AsType[*sandbox.CommandError](err)
-	if r.launched = r.recorder != nil && !neverRan; !neverRan {
+	if r.launched = r.ready && !neverRan; !neverRan {
 		return exit, err
 	}
 	if refusals := r.recorder.latest(); len(refusals) > 0 {
@@ -87,7 +100,7 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 }
 
 func (r *run) environment(dir string) []string {
-	return slices.Concat(r.host.Env, []string{"PWD=" + dir, "OXPEN_SESSION=" + r.session.Info().ID})
+	return slices.Concat(r.brokered.env, []string{"PWD=" + dir, "OXPEN_SESSION=" + r.session.Info().ID})
 }
 
 // relay passes on the console's signals, and tells of each new question.
@@ -114,10 +127,11 @@ func (r *run) relay(ctx context.Context, streams Console) {
 func (r *run) start(ctx context.Context, spec sandbox.Spec) (int, error) {
 	mounts, err := r.host.Prepare(r.session.Dir(), r.view.Scratch, r.view.HomeFiles)
 	shared, sharedErr := sharedMount(r.session.Dir())
-	if err = errors.Join(err, sharedErr); err != nil {
+	brokered, brokerErr := r.brokeredMounts()
+	if err = errors.Join(err, sharedErr, brokerErr); err != nil {
 		return 0, fmt.Errorf("making the session's home and caches: %w", err)
 	}
-	spec.Mounts = slices.Concat(mounts, r.view.Mounts, []sandbox.Mount{shared})
+	spec.Mounts = slices.Concat(mounts, r.view.Mounts, []sandbox.Mount{shared}, brokered)
 	return r.box.Run(ctx, spec)
 }
 
@@ -132,7 +146,7 @@ func (r *run) begin(inside sandbox.Inside) (net.Listener, error) {
 		return nil, err
 	}
 	info := r.session.Info()
-	rec := &recorder{journal: journal, session: info.ID}
+	rec := &recorder{journal: journal, session: info.ID, conceal: r.secrets.Conceal, warned: r.Warned}
 	err = rec.note(event.Event{
 		Kind: event.Start, Target: info.Command, Cwd: r.dir,
 		Backend: r.BackendName, PolicyHash: r.policy.Hash(), BaseCommit: info.BaseCommit,
@@ -144,6 +158,7 @@ func (r *run) begin(inside sandbox.Inside) (net.Listener, error) {
 	a.queue = approvals.New(info.ID, r.policy.Timeout, grants, a)
 	a.policy.Store(r.policy)
 	r.recorder, r.authority = rec, a
+	r.budget = budget.New(r.limits(), func(e event.Event) { _ = rec.Record(e) }) // the next event meets a failure
 	r.lastCheckpoint = r.session.KeepCheckpoints(r.timeline.ended, r.timeline.commandAt)
 	return control.Listen(r.session.Dir())
 }

@@ -18,9 +18,9 @@ type Absence struct {
 var absences = []Absence{
 	{"Docker's socket", "it gives root on the host", "run the service as a process here, or ask the user to run the containers"},
 	{"the user's home and other repositories", "they hold keys and unrelated work", "`oxpen request PATH` asks the user for a copy"},
-	{"SSH keys, the SSH agent and git's credentials", "they act as the user everywhere", "commit here; the user pushes after `oxpen apply`"},
-	{"most environment variables", "they often hold tokens", "ask the user to add a name to env.pass in the policy"},
-	{"the host's localhost", "its services trust every local caller", "start the service here, or ask the user to pin a name to it with network.hosts"},
+	{"SSH keys, the SSH agent and git's credentials", "they act as the user everywhere", "use HTTPS to a host that has a secret in the policy, or commit here and let the user push"},
+	{"most environment variables", "they often hold tokens", "ask the user to add a secret to the policy, or a name to env.pass"},
+	{"the host's localhost", "its services trust every local caller", "start the service here, or ask the user to open its port with --host-port"},
 	{"sudo and writes to system folders", "they would change the host", "install into the project or the home, as with a venv"},
 	{"ping, UDP and IPv6", "only TCP can pass the gateway", "use TCP to a host name"},
 }
@@ -34,6 +34,11 @@ func (r *run) explanation() Explanation {
 	e := Explanation{
 		Refusals: append([]Refusal{}, r.recorder.latest()...), Hidden: append([]string{}, r.view.Hidden...),
 		Protected: append([]string{}, values(r.policy.Files.Protect)...), Absent: absences,
+	}
+	for _, notice := range r.recorder.warnings() {
+		if notice.Denied() {
+			e.Refusals = append(e.Refusals, Refusal{notice, 1})
+		}
 	}
 	if !r.policy.Nested.On {
 		e.Absent = append([]Absence{nestedAbsence}, absences...)

@@ -63,6 +63,24 @@ func listen() (int, error) {
 	return fd, errors.Join(unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1), unix.Bind(fd, &trap), unix.Listen(fd, unix.SOMAXCONN))
 }
 
+// ListenOnLoopback returns a listener for 127.0.0.1, and one for ::1 if the kernel has IPv6.
+func ListenOnLoopback(port uint16) (fds []int, err error) {
+	for family, addr := range map[int]unix.Sockaddr{
+		unix.AF_INET: &unix.SockaddrInet4{Addr: dns.Addr, Port: int(port)}, unix.AF_INET6: &unix.SockaddrInet6{Addr: [16]byte{15: 1}, Port: int(port)},
+	} {
+		fd, failure := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		if failure == nil {
+			failure = errors.Join(unix.Bind(fd, addr), unix.Listen(fd, unix.SOMAXCONN))
+		}
+		if failure == nil {
+			fds = append(fds, fd)
+		} else if family == unix.AF_INET {
+			err = failure
+		}
+	}
+	return fds, err
+}
+
 // routeEverythingToLoopback is `ip link set lo up`, `ip address add` and `ip route add local default`.
 func routeEverythingToLoopback() error {
 	conn, err := netlink.Dial(unix.NETLINK_ROUTE, nil)

@@ -158,6 +158,8 @@ func (f *family) serve() {
 			f.prepare(m, pipes)
 		case m.Type == wire.Rename:
 			go f.rename(m.Rename)
+		case m.Type == wire.Socket:
+			f.socket(m)
 		case c == nil:
 		case m.Type == wire.Signal:
 			f.signal(c, m.Signal)
@@ -185,6 +187,17 @@ func (f *family) prepare(m wire.Message, pipes []int) {
 	}
 	f.send(wire.Message{Type: wire.Sealed, Task: m.Task}, c.master)
 	unix.Close(c.master)
+}
+
+// socket makes one for the supervisor, which cannot enter the sandbox's network.
+func (f *family) socket(m wire.Message) {
+	fd, err := unix.Socket(m.Family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		f.send(m)
+		return
+	}
+	f.send(m, fd)
+	unix.Close(fd)
 }
 
 func (f *family) signal(c *command, sig syscall.Signal) {

@@ -62,6 +62,9 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if err := cmp.Or(root.Enter(m.Setup), network.Wait()); err != nil {
 		return 0, err
 	}
+	if err := openHostPorts(conn, m.Setup.HostPorts); err != nil {
+		return 0, err
+	}
 	cmd, err := newCommand(0, m.Setup, pipes)
 	if err != nil {
 		return 0, err
@@ -70,7 +73,7 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if err := confine(root, m.Setup.Nested); err != nil {
 		return 0, err
 	}
-	listener, err := seccomp.Install(m.Setup.Nested)
+	listener, err := seccomp.Install(m.Setup.Nested, m.Setup.Pinned)
 	if err != nil {
 		return 0, err
 	}
@@ -89,6 +92,19 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	}
 	f := family{conn: conn, first: cmd, starts: make(chan *command, maxStarts), commands: map[uint64]*command{0: cmd}}
 	return f.run()
+}
+
+func openHostPorts(conn *wire.Conn, ports []uint16) error {
+	for _, port := range ports {
+		fds, err := netns.ListenOnLoopback(port)
+		for _, fd := range fds {
+			err = errors.Join(err, conn.Send(wire.Message{Type: wire.Listener}, fd), unix.Close(fd))
+		}
+		if err != nil {
+			return fmt.Errorf("opening port %d in the sandbox: %w", port, err)
+		}
+	}
+	return nil
 }
 
 // deafen keeps `kill 1` from ending the session, as Go's default handlers would.

@@ -46,7 +46,7 @@ func oneOf(offset uint32, values []uint32, hit, miss bpf.Instruction) []bpf.Inst
 	return append(body, miss)
 }
 
-func program(nested bool) []bpf.Instruction {
+func program(nested, pinned bool) []bpf.Instruction {
 	p := []bpf.Instruction{load(archOffset)}
 	add := func(test bpf.JumpTest, value uint32, body ...bpf.Instruction) {
 		p = append(p, when(test, value, body...)...)
@@ -66,6 +66,9 @@ func program(nested bool) []bpf.Instruction {
 	for _, w := range watched {
 		add(bpf.JumpEqual, w.number, notify)
 	}
+	if pinned {
+		add(bpf.JumpEqual, unix.SYS_SCHED_SETAFFINITY, fail(unix.EPERM))
+	}
 	if !nested {
 		for _, w := range namespaceCalls {
 			add(bpf.JumpEqual, w.number, load(arg0Offset), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: unix.CLONE_NEWUSER, SkipFalse: 1}, notify, allow)
@@ -78,8 +81,8 @@ func program(nested bool) []bpf.Instruction {
 
 // Install filters the calling thread and all that it starts. It returns the
 // descriptor for [NewListener]. The thread must have no_new_privs.
-func Install(nested bool) (listener int, err error) {
-	raw, err := bpf.Assemble(program(nested))
+func Install(nested, pinned bool) (listener int, err error) {
+	raw, err := bpf.Assemble(program(nested, pinned))
 	if err != nil {
 		return -1, err
 	}

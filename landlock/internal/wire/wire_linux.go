@@ -24,16 +24,18 @@ type Type uint8
 
 // The first three happen once for each task, in this order. A further task's Sealed has only its terminal.
 const (
-	Prepare Type = iota + 1 // to init: Setup, with a descriptor for each Pipe stream
-	Sealed                  // from init: Skipped, with the descriptors listed below
-	Start                   // to init
-	Signal                  // to init: Signal
-	Rename                  // to init: Rename
-	Renamed                 // from init: Rename
-	Stopped                 // from init
-	Exited                  // from init: ExitCode
-	Failed                  // from init: Failure; to init: a task is called off
-	Started                 // from init: the first command runs
+	Prepare  Type = iota + 1 // to init: Setup, with a descriptor for each Pipe stream
+	Sealed                   // from init: Skipped, with the descriptors listed below
+	Start                    // to init
+	Signal                   // to init: Signal
+	Rename                   // to init: Rename
+	Renamed                  // from init: Rename
+	Stopped                  // from init
+	Exited                   // from init: ExitCode
+	Failed                   // from init: Failure; to init: a task is called off
+	Started                  // from init: the first command runs
+	Listener                 // from init, before Sealed: one of the HostPorts
+	Socket                   // to init: Family; from init: a socket of the sandbox's network, or none
 )
 
 // The descriptors of a Sealed message, in order.
@@ -54,6 +56,7 @@ type Message struct {
 	Signal   syscall.Signal
 	Rename   RenameCall
 	ExitCode int
+	Family   int
 	Failure  Failure
 }
 
@@ -74,6 +77,8 @@ type Setup struct {
 	Mounts       []sandbox.Mount
 	Stdio        [3]Stream
 	Nested       bool
+	Pinned       bool // to some processors, which it may not leave
+	HostPorts    []uint16
 	HostRoot     bool // the user outside is root
 }
 

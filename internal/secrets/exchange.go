@@ -1,0 +1,198 @@
+package secrets
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"hash/maphash"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/oxpen/oxpen/internal/redact"
+	"github.com/oxpen/oxpen/policy"
+)
+
+// A Use is what Exchange has put in a request.
+type Use struct {
+	Names []string
+	Swaps []Swap // of encoded headers
+}
+
+// A Refusal is why a request's credentials may not go.
+type Refusal struct {
+	policy.Decision
+	Alarming bool // it may be a try at misusing a secret or another account
+}
+
+var credentialHeaders = []string{"authorization", "private-token", "job-token", "x-vault-token", "x-amz-security-token", "ocp-apim-subscription-key"}
+
+func isCredential(header string) bool {
+	return slices.Contains(credentialHeaders, header) || slices.ContainsFunc([]string{"api-key", "apikey", "api-token", "auth-token", "access-token", "auth-key"},
+		func(end string) bool { return strings.HasSuffix(strings.ReplaceAll(header, "_", "-"), end) })
+}
+
+func (s *secret) takes(header string) bool {
+	return slices.Contains(s.Headers, header) || len(s.Headers) == 0 && isCredential(header)
+}
+
+// An exchange is one request's.
+type exchange struct {
+	*Broker
+	ctx     context.Context
+	request policy.Request
+	secure  bool
+	Use
+}
+
+// Exchange puts values in the place of placeholders in a request's credential headers. secure says that
+// the request will go over verified TLS, or to this machine. For a host that has a secret, it refuses all other credentials.
+func (b *Broker) Exchange(ctx context.Context, r policy.Request, header http.Header, query url.Values, secure bool) (Use, *Refusal) {
+	if !b.Serves(r.Host, r.Port) {
+		return Use{}, nil
+	}
+	x := &exchange{Broker: b, ctx: ctx, request: r, secure: secure}
+	for name, values := range query {
+		name = strings.ToLower(name)
+		if long := slices.ContainsFunc(values, func(v string) bool { return len(v) >= 16 }); long && (name == "key" || isCredential(strings.ReplaceAll(name, "_", "-"))) {
+			return Use{}, x.foreign("the parameter " + name)
+		}
+	}
+	if !b.cookies.known(header) {
+		return Use{}, x.foreign("a cookie that the host has not set in this run")
+	}
+	for name, values := range header {
+		name = strings.ToLower(name)
+		if !isCredential(name) && !slices.ContainsFunc(b.secrets, func(s *secret) bool { return s.IsFor(r.Host, r.Port) && s.takes(name) }) {
+			continue
+		}
+		for i, value := range values {
+			var refusal *Refusal
+			if values[i], refusal = x.swapHeader(name, value); refusal != nil {
+				return Use{}, refusal
+			}
+		}
+	}
+	x.Names = slices.Compact(slices.Sorted(slices.Values(x.Names)))
+	return x.Use, nil
+}
+
+// foreign keeps data from being sent to a stranger's account on a host that is allowed.
+func (x *exchange) foreign(where string) *Refusal {
+	s := x.secrets[slices.IndexFunc(x.secrets, func(s *secret) bool { return s.IsFor(x.request.Host, x.request.Port) })]
+	return &Refusal{policy.Decision{
+		Rule:   s.Rule,
+		Reason: fmt.Sprintf("%s takes no credential but this session's own, and the request has one in %.80s", x.request.Host, where),
+		Hint:   fmt.Sprintf("send $%s, as it is, in a header such as Authorization, and no other", s.Name),
+	}, true}
+}
+
+func (x *exchange) swapHeader(name, value string) (string, *Refusal) {
+	find := func(text string) *secret {
+		i := slices.IndexFunc(x.secrets, func(s *secret) bool { return s.placeholder == text })
+		if i < 0 {
+			return nil
+		}
+		return x.secrets[i]
+	}
+	scheme, rest, _ := strings.Cut(value, " ")
+	if rest = strings.TrimSpace(rest); find(value) != nil {
+		return x.spend(find(value), name)
+	} else if value == "" || rest == "" && strings.EqualFold(scheme, "bearer") {
+		return value, nil
+	} else if s := find(rest); s != nil && len(scheme) <= 12 {
+		swapped, refusal := x.spend(s, name)
+		return scheme + " " + swapped, refusal
+	}
+	plain, err := base64.StdEncoding.DecodeString(rest)
+	if err != nil || !strings.EqualFold(scheme, "basic") {
+		return "", x.foreign("the header " + name)
+	}
+	user, password, _ := strings.Cut(string(plain), ":")
+	parts := []string{user, password}
+	if find(string(plain)) != nil {
+		parts = []string{string(plain)} // the secret is both
+	}
+	own := false
+	for i, part := range parts {
+		// Some hosts take a token for the user's name, and then pass over the password.
+		if s := find(part); s != nil {
+			var refusal *Refusal
+			if parts[i], refusal = x.spend(s, name); refusal != nil {
+				return "", refusal
+			}
+			own = true
+		} else if len(part) >= 32 && !strings.Contains(part, "@") || redact.Text(part) != part || i == 1 && len(part) > len("x-oauth-basic") {
+			return "", x.foreign("the header " + name)
+		}
+	}
+	if !own {
+		return "", x.foreign("the header " + name)
+	}
+	encoded := base64.StdEncoding.EncodeToString([]byte(strings.Join(parts, ":")))
+	x.Use.Swaps = append(x.Use.Swaps, newSwap(encoded, rest))
+	return scheme + " " + encoded, nil
+}
+
+func (x *exchange) spend(s *secret, header string) (string, *Refusal) {
+	refuse := func(alarming bool, why, remedy string) (string, *Refusal) {
+		return "", &Refusal{policy.Decision{Rule: s.Rule, Reason: "the secret " + s.Name + " " + why, Hint: remedy}, alarming}
+	}
+	switch r := x.request; {
+	case !s.Covers(r):
+		return refuse(true, fmt.Sprintf("is not for %s %s%s, but for %s", r.Method, r.Host, r.Path, s.Reach()), "widen its hosts, methods or paths in the policy")
+	case !s.takes(header):
+		return refuse(true, "is not for the header "+header, "add that to its headers in the policy")
+	case !x.secure:
+		return refuse(true, "is sent only over TLS", "use https")
+	case s.Expires > 0 && x.now().Sub(x.began) >= s.Expires:
+		return refuse(false, "has expired, after "+s.Expires.String(), "resume the session, or raise expires in the policy")
+	}
+	value, err := x.value(x.ctx, s)
+	if err != nil {
+		return refuse(false, "is missing: "+err.Error(), "mend its source on the host, and resume the session")
+	}
+	x.Names = append(x.Names, s.Name)
+	return value, nil
+}
+
+// cookies remembers which a host has set, because a stranger's cookie is a credential too.
+type cookies struct {
+	mu   sync.Mutex
+	seed maphash.Seed
+	set  map[uint64]bool
+}
+
+const maxCookies = 100_000
+
+// NoteCookies takes the header of a response.
+func (b *Broker) NoteCookies(header http.Header) {
+	if b == nil {
+		return
+	}
+	c := &b.cookies
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, line := range header["Set-Cookie"] {
+		if c.set == nil || len(c.set) == maxCookies {
+			c.set, c.seed = map[uint64]bool{}, maphash.MakeSeed()
+		}
+		pair, _, _ := strings.Cut(line, ";")
+		c.set[maphash.String(c.seed, strings.TrimSpace(pair))] = true
+	}
+}
+
+func (c *cookies) known(header http.Header) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, line := range header["Cookie"] {
+		for pair := range strings.SplitSeq(line, ";") {
+			if pair = strings.TrimSpace(pair); pair != "" && (c.set == nil || !c.set[maphash.String(c.seed, pair)]) {
+				return false
+			}
+		}
+	}
+	return true
+}

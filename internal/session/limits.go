@@ -1,0 +1,199 @@
+package session
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/internal/budget"
+	"github.com/oxpen/oxpen/policy"
+	"github.com/oxpen/oxpen/sandbox"
+)
+
+const (
+	defaultProcesses = 8192
+	diskReserve      = 2e9 // is left free, or half of what is if that is less
+)
+
+// limitOn returns what a layer allows of a resource for all hosts, or 0.
+func limitOn(p *policy.Policy, r policy.Resource) int64 {
+	if i := slices.IndexFunc(p.Limits, func(l policy.Limit) bool { return l.Name() == string(r) }); i >= 0 {
+		return p.Limits[i].Allowed
+	}
+	return 0
+}
+
+func kernelLimits(p *policy.Policy) sandbox.Limits {
+	limits := sandbox.Limits{Processes: limitOn(p, policy.Processes), CPUs: limitOn(p, policy.CPUs), FileSize: limitOn(p, policy.FileSize)}
+	if limits.Processes == 0 {
+		limits.Processes = defaultProcesses
+	}
+	return limits
+}
+
+func describeEnforcement() string {
+	kernel, polled := "processes, cpus and file_size", "memory and disk"
+	if os.Geteuid() == 0 {
+		kernel, polled = "cpus and file_size", "memory, disk and, for root, processes"
+	}
+	return "the kernel enforces " + kernel + "; " + polled + " are polled; oxpen counts time, traffic and tokens"
+}
+
+func freeSpace(dir string) int64 {
+	var fs unix.Statfs_t
+	_ = unix.Statfs(dir, &fs)                 // then there is no default
+	return int64(fs.Bavail) * int64(fs.Bsize) //nolint:unconvert // the field's type differs between systems
+}
+
+// limits adds the defaults to the policy's.
+func (r *run) limits() []policy.Limit {
+	limits := slices.Clone(r.policy.Limits)
+	r.disk = diskMeter{dir: r.session.Dir(), free: freeSpace(r.session.Dir())}
+	if r.disk.measured = limitOn(r.policy, policy.Disk)+limitOn(r.policy, policy.FileSize) > 0; r.disk.measured {
+		r.disk.before, _ = r.disk.measure(time.Time{})
+	}
+	for _, l := range []policy.Limit{
+		{Resource: policy.Memory, Allowed: machineMemory() / 4 * 3},
+		{Resource: policy.Disk, Allowed: r.disk.free - min(diskReserve, r.disk.free/2)},
+		{Resource: policy.Processes, Allowed: defaultProcesses},
+	} {
+		if l.Rule = budget.DefaultRule; l.Allowed > 0 && limitOn(r.policy, l.Resource) == 0 {
+			limits = append(limits, l)
+		}
+	}
+	r.allowed = map[policy.Resource]int64{}
+	for _, l := range limits {
+		r.allowed[l.Resource] = l.Allowed
+	}
+	return limits
+}
+
+// A diskMeter finds how much a session has grown in this run.
+type diskMeter struct {
+	dir          string
+	free, before int64 // at the start
+	measured     bool  // the session is walked; otherwise the disk's free room stands for it
+}
+
+// measure adds up what the sandbox can write to, and finds the largest file that was written since a time.
+func (m diskMeter) measure(since time.Time) (total, largest int64) {
+	entries, _ := os.ReadDir(m.dir) // it is the session's own
+	linked := map[uint64]bool{}
+	for _, top := range entries {
+		if !slices.ContainsFunc([]string{"upper", "home", "cache-", "private-"}, func(prefix string) bool { return strings.HasPrefix(top.Name(), prefix) }) {
+			continue
+		}
+		_ = filepath.WalkDir(filepath.Join(m.dir, top.Name()), func(_ string, entry fs.DirEntry, _ error) error { // files come and go
+			if entry == nil {
+				return nil
+			} else if info, err := entry.Info(); err == nil {
+				if st := info.Sys().(*syscall.Stat_t); !linked[st.Ino] {
+					total += st.Blocks * 512
+					if st.Nlink > 1 && !entry.IsDir() {
+						linked[st.Ino] = true
+					}
+				}
+				if info.Mode().IsRegular() && info.ModTime().After(since) {
+					largest = max(largest, info.Size())
+				}
+			}
+			return nil
+		})
+	}
+	return total, largest
+}
+
+// poll calls look until ctx ends or it returns false. A slow look comes less often.
+func poll(ctx context.Context, interval time.Duration, look func() (goOn bool)) {
+	for pause := interval; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		began := time.Now()
+		if !look() {
+			return
+		}
+		pause = max(interval, 5*time.Since(began))
+	}
+}
+
+// enforceLimits ends the run at a limit on time, memory or disk, and returns when ctx ends.
+func (r *run) enforceLimits(ctx context.Context, probe sandbox.Probe) {
+	began := time.Now()
+	// Memory and disk run out while a program takes its leave.
+	kill := func(full bool) (goOn bool) {
+		if full {
+			r.limited.Store(true)
+			r.console.Hurry()
+			r.signal(ctx, syscall.SIGKILL)
+		}
+		return true
+	}
+	interval := func(resources ...policy.Resource) time.Duration {
+		if slices.ContainsFunc(resources, func(resource policy.Resource) bool { return limitOn(r.policy, resource) > 0 }) {
+			return 100 * time.Millisecond
+		}
+		return time.Second
+	}
+	var polling sync.WaitGroup
+	defer polling.Wait()
+	polling.Go(func() {
+		poll(ctx, interval(policy.Memory, policy.Processes), func() bool {
+			u := probe.Usage(r.allowed[policy.Memory] / 5 * 4)
+			// The kernel refuses a process beyond the limit, but never to root.
+			tooMany := r.budget.Level(policy.Processes, u.Processes) && u.Processes > r.allowed[policy.Processes] && os.Geteuid() == 0
+			return kill(r.budget.Level(policy.Memory, u.Memory) || tooMany)
+		})
+	})
+	polling.Go(func() {
+		poll(ctx, interval(policy.Disk, policy.FileSize), func() bool { return kill(r.diskIsFull(began)) })
+	})
+	if allowed := time.Duration(r.allowed[policy.Time]); allowed > 0 {
+		poll(ctx, min(allowed/20, 250*time.Millisecond), func() bool {
+			if !r.budget.Level(policy.Time, int64(time.Since(began))) {
+				return true
+			}
+			r.limited.Store(true)
+			r.console.Hurry()
+			r.stop(ctx)
+			return false
+		})
+	}
+}
+
+func (r *run) diskIsFull(began time.Time) bool {
+	const harmless = 100e6 // a session that has written less is not what fills the disk
+	used, walked := max(r.disk.free-freeSpace(r.disk.dir), 0), false
+	var total, largest int64
+	if walked = r.disk.measured || used >= r.allowed[policy.Disk]/5*4; walked {
+		total, largest = r.disk.measure(began)
+		r.budget.Level(policy.FileSize, largest)
+	}
+	if limitOn(r.policy, policy.Disk) > 0 {
+		used = max(total-r.disk.before, 0)
+	} else if walked && total < min(harmless, r.allowed[policy.Disk]/2) {
+		used = total
+	}
+	return r.budget.Level(policy.Disk, used)
+}
+
+// noteFileSize names the limit if the kernel has ended the command for it between two looks.
+func (r *run) noteFileSize(exit int) {
+	if r.ready && r.disk.measured {
+		_, largest := r.disk.measure(r.session.Info().Started)
+		if exit == 128+int(syscall.SIGXFSZ) {
+			largest = r.allowed[policy.FileSize]
+		}
+		r.budget.Level(policy.FileSize, largest)
+	}
+}
