@@ -142,19 +142,19 @@ func (m *merge) followRenames(files []Change) (done map[string]bool) {
 
 func (m *merge) resolve(f Change) (outcome, error) {
 	now, blocker, err := m.onto.lookUp(f.Path)
-	switch {
+	switch other := now.exists() && !now.isFile(); {
 	case err != nil:
 		return outcome{}, err
 	case blocker.exists() && !m.deleted[blocker.name] && f.after.exists():
 		return outcome{conflict: blocker.name + " is not a folder in the checkout"}, nil
-	case now.exists() && !now.isFile() && !f.after.exists():
+	case other && !f.after.exists():
 		return outcome{}, nil
 	case now.isDir() && f.Status() == Added:
 		if stays, err := m.survivor(now); err != nil || stays != "" {
 			return outcome{conflict: "it is a folder in the checkout, and holds " + stays}, err
 		}
 		now = version{}
-	case now.exists() && !now.isFile():
+	case other:
 		return outcome{conflict: "it is no longer a file in the checkout"}, nil
 	}
 	// An apply can have made a file that its owner may not read.
@@ -177,13 +177,17 @@ func (m *merge) resolve(f Change) (outcome, error) {
 		return outcome{conflict: "the session deleted it, and it was changed in the checkout", marked: "it stays"}, nil
 	}
 	o, err := m.combine(f, now)
-	// The checkout may have had all of it already.
+	return o.unlessIdle(), err
+}
+
+// unlessIdle drops a merge of which the checkout had all already.
+func (o outcome) unlessIdle() outcome {
 	if len(o.edits) == 1 && o.conflict == "" {
 		if same, _ := o.edits[0].before.equal(o.edits[0].after); same {
-			o = outcome{}
+			return outcome{}
 		}
 	}
-	return o, err
+	return o
 }
 
 // combine merges a file that both sides have, and have changed.

@@ -68,7 +68,7 @@ type version struct {
 }
 
 func textVersion(text string, mode fs.FileMode) version {
-	return version{mode: mode, size: int64(len(text)), read: new(func() (string, error) { return text, nil })}
+	return version{mode: mode, size: int64(len(text)), read: new(func() (string, error) { return text, nil })} //nolint:unparam // other readers can fail
 }
 
 func (v version) withMode(mode fs.FileMode) version {

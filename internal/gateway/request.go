@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -101,7 +102,7 @@ func (c *call) serve(w http.ResponseWriter) *refusal {
 	if events[0].Secrets = event.NamesOf(use.Names); c.recorder.Record(events...) != nil {
 		return unrecorded
 	}
-	c.swaps = append(use.Swaps, c.Secrets.Swaps()...)
+	c.swaps = slices.Concat(use.Swaps, c.Secrets.Swaps())
 	defer c.conclude(events[0].Seq, time.Now())
 	c.forward(w, transport, header)
 	return nil

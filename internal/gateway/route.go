@@ -69,12 +69,13 @@ func (l *link) findRoute(ctx context.Context, scheme string, allowed policy.Deci
 			refused = d
 		}
 	}
+	switch {
 	// A proxy would pick among the addresses by itself.
-	if len(r.targets) == 0 || r.proxy != nil && len(r.targets) < len(addrs) {
+	case len(r.targets) == 0 || r.proxy != nil && len(r.targets) < len(addrs):
 		return r, l.deny(refused)
-	} else if (route{targets: r.targets}).local() {
+	case route{targets: r.targets}.local():
 		r.proxy = nil
-	} else if fixed {
+	case fixed:
 		r.via = r.targets[0].String()
 	}
 	return r, nil
@@ -188,7 +189,7 @@ func (u *upstream) CloseWrite() error {
 // finish is for when nothing reads or writes any more.
 func (u *upstream) finish() {
 	u.closing.Do(func() {
-		u.Conn.Close()
+		u.Close()
 		defer u.finished.Store(true)
 		_ = u.link.recorder.Record(event.Event{ // the next event meets a failure
 			Kind: event.Result, Ref: u.ref, Duration: seconds(u.began), Address: u.RemoteAddr().String(), BytesUp: u.up.Load(), BytesDown: u.down.Load(),
