@@ -18,6 +18,8 @@ type Request struct {
 	Host   Host
 	Port   uint16
 	Method string
+	// Overrides are the methods that its headers or query ask the server to take it for.
+	Overrides []string
 	// Path is decoded, and has no parameters, empty segments or dot segments.
 	Path string
 	// literal is Path with its dot segments, which not every server resolves.
@@ -31,6 +33,9 @@ func NewRequest(host Host, port uint16, method, target string) (Request, error) 
 	if err != nil || strings.Contains(target, "#") || strings.ContainsFunc(decoded, func(r rune) bool { return r < ' ' || r == 0x7f }) {
 		return Request{}, errors.New("its path has a broken escape, a fragment or a control character")
 	}
+	if !strings.HasPrefix(target, "/") {
+		return Request{}, errors.New("its path does not begin with a slash")
+	}
 	var segments []string
 	for segment := range strings.FieldsFuncSeq(decoded, func(r rune) bool { return r == '/' || r == '\\' }) {
 		if segment, _, _ = strings.Cut(segment, ";"); segment != "" {
@@ -38,7 +43,20 @@ func NewRequest(host Host, port uint16, method, target string) (Request, error) 
 		}
 	}
 	literal := "/" + strings.Join(segments, "/")
-	return Request{host, port, method, path.Clean(literal), literal}, nil
+	// Servers count such segments differently, so it is not known which one a .. takes away.
+	if slices.Contains(segments, "..") && (strings.ContainsAny(target, `%\;`) || strings.Contains(target, "//")) {
+		return Request{}, errors.New("its path has .. beside an escape, a backslash, a semicolon or an empty segment")
+	}
+	return Request{Host: host, Port: port, Method: method, Path: path.Clean(literal), literal: literal}, nil
+}
+
+// Readings lists the request, and then the same with each of its overrides for its method.
+func (r Request) Readings() []Request {
+	readings := []Request{r}
+	for _, r.Method = range r.Overrides {
+		readings = append(readings, r)
+	}
+	return readings
 }
 
 // A reach says which of a host's requests something is about. An empty list is all.

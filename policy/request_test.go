@@ -46,17 +46,26 @@ verdict = "allow"`)
 		"GET docs.test /public/./a/":         "allow 1:6",
 		"POST docs.test /public/a":           "deny 2:2",
 		"GET docs.test /PUBLIC/a":            "deny 2:2",
-		"GET docs.test /public/%2e%2e/x":     "deny 2:2",
-		"GET docs.test /x/..%2Fpublic/a":     "deny 2:2",
+		"GET docs.test /public/../x":         "deny 2:2",
+		"GET docs.test /x/../public/a":       "deny 2:2",
 		"GET denied.test /":                  "deny 1:1",
 	} {
 		if d, _ := p.DecideRequest(request(t, line)); fmt.Sprint(d.Verdict, " ", d.Rule) != want {
 			t.Errorf("%s: got %+v, want %s", line, d, want)
 		}
 	}
-	for path := range strings.FieldsSeq(`/admin /admin/ //admin/x /%61dmin /ADMIN /x/../admin /x/..;/admin /x/%2e%2e%2fadmin /admin;a=b/x /x\..\admin /admin/../x /./admin?a`) {
+	for path := range strings.FieldsSeq(`/admin /admin/ //admin/x /%61dmin /ADMIN /x/../admin /admin;a=b/x /admin\x /admin/../x /./admin?a`) {
 		if d, _ := p.DecideRequest(request(t, "GET api.test "+path)); d.Rule != "1:3" {
 			t.Errorf("%s: got %+v", path, d)
+		}
+	}
+}
+
+func TestAPathThatServersReadDifferentlyIsRefused(t *testing.T) {
+	for path := range strings.FieldsSeq(`/x/..;/admin /x/%2e%2e%2fadmin /x\..\admin /x/..%2Fa /ok/a\b/../../admin /ok/a%2Fb/../../admin /ok//../admin
+		http://other.test/ .other.test/ * /%zz /a#b /%00`) {
+		if r, err := policy.NewRequest(host(t, "api.test"), 443, "GET", path); err == nil {
+			t.Errorf("%s is read as %s", path, r.Path)
 		}
 	}
 }

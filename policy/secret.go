@@ -39,7 +39,9 @@ func (s *Secret) IsFor(host Host, port uint16) bool {
 }
 
 // Covers reports whether the secret may be used for a request.
-func (s *Secret) Covers(r Request) bool { return s.IsFor(r.Host, r.Port) && s.reach.covers(r, true) }
+func (s *Secret) Covers(r Request) bool {
+	return s.IsFor(r.Host, r.Port) && !slices.ContainsFunc(r.Readings(), func(r Request) bool { return !s.reach.covers(r, true) })
+}
 
 // Reach describes those requests.
 func (s *Secret) Reach() string { return s.reach.describe(strings.Join(s.Hosts, ",")) }

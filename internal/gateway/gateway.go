@@ -155,7 +155,8 @@ func (g *Gateway) handle(ctx context.Context, conn net.Conn) {
 		return
 	}
 	d := l.decide(ctx)
-	if g.inspects(l.host, l.port) || d.Verdict == policy.Allow && l.prefersHTTP() && c.sniff(c.patience()/5) == plainHTTP {
+	prefersHTTP := d.Verdict == policy.Allow && l.prefersHTTP()
+	if g.inspects(l.host, l.port) || prefersHTTP && c.sniff(c.patience()/5) == plainHTTP {
 		l.inspect(ctx, c, &d)
 		return
 	}
@@ -166,7 +167,11 @@ func (g *Gateway) handle(ctx context.Context, conn net.Conn) {
 	}
 	defer server.finish()
 	defer context.AfterFunc(ctx, func() { server.Close() })()
-	relay(c, server, l.checkClaim)
+	// A client may take its time over its first request.
+	if relay(c, server, l.checkClaim, prefersHTTP) {
+		server.finish()
+		l.inspect(ctx, c, &d)
+	}
 }
 
 // inspects reports whether all traffic to a host must be HTTP that the gateway reads.

@@ -106,7 +106,7 @@ func (c *call) guardPush(w http.ResponseWriter) (proceed bool, _ *refusal) {
 // decidePush asks one question about all the refs that need it.
 func (c *call) decidePush(p push) policy.Decision {
 	q := Question{Decision: policy.Decision{Verdict: policy.Allow}}
-	var asked []string
+	var asked, objects []string
 	deletes := false
 	for _, u := range p.updates {
 		if d := c.authority.Policy().DecidePush(u.ref, u.deletes()); d.Verdict != policy.Allow {
@@ -117,12 +117,13 @@ func (c *call) decidePush(p push) policy.Decision {
 			if !deletes {
 				q.Decision, deletes = d, u.deletes()
 			}
-			asked, q.Exact = append(asked, what), q.Exact+u.old+u.new
+			asked, objects = append(asked, what), append(objects, u.old, u.new)
 		}
 	}
 	if len(asked) == 0 {
 		return q.Decision
 	}
+	q.Exact = strings.Join(objects, "")
 	q.Target = strings.Join(asked, ", ") + " in " + c.origin() + strings.TrimSuffix(c.request.Path, "/git-receive-pack")
 	if q.Redacted = text.Abridge(q.Target, 2000); !deletes {
 		q.Covers = q.Target
@@ -133,15 +134,16 @@ func (c *call) decidePush(p push) policy.Decision {
 func packet(data string) string { return fmt.Sprintf("%04x%s", len(data)+4, data) }
 
 func (p push) rejection(why *refusal) string {
-	report := packet("unpack ok\n")
+	report := []byte(packet("unpack ok\n"))
+	reason := text.Shorten(text.Safe(why.Reason), 200)
 	for _, u := range p.updates {
-		report += packet("ng " + text.Shorten(u.ref, 4000) + " refused by oxpen: " + text.Shorten(text.Safe(why.Reason), 200) + "\n")
+		report = append(report, packet("ng "+text.Shorten(u.ref, 4000)+" refused by oxpen: "+reason+"\n")...)
 	}
-	if report += "0000"; !slices.Contains(p.capabilities, "side-band-64k") {
-		return report
+	if report = append(report, "0000"...); !slices.Contains(p.capabilities, "side-band-64k") {
+		return string(report)
 	}
 	banded := packet("\x02" + text.Shorten(why.body(), 4000))
-	for part := range slices.Chunk([]byte(report), 1<<15) {
+	for part := range slices.Chunk(report, 1<<15) {
 		banded += packet("\x01" + string(part))
 	}
 	return banded + "0000"

@@ -48,6 +48,14 @@ func TestEchoIsSwappedBackWhereverItIsSplit(t *testing.T) {
 	}
 }
 
+func TestWhatIsHeldBackDoesNotTellAGuessRight(t *testing.T) {
+	for _, guess := range []string{"sesec", "sesex", "sexxx"} {
+		if n, _ := concealing(&pieces{"> " + guess, "more"}).Read(make([]byte, 100)); n != 2 {
+			t.Errorf("%d bytes come before %s", n, guess)
+		}
+	}
+}
+
 func TestAWholeMessageIsNotHeldBack(t *testing.T) {
 	for message, length := range map[string]func([]byte) (uint64, bool){
 		"data: ses\n\n": nil, "\x81\x03ses": webSocketLength, "\x00\x00\x00\x00\x03ses": grpcLength,

@@ -14,8 +14,9 @@ import (
 // A claimCheck is given each host that a client names in its own bytes.
 type claimCheck func(host string) *refusal
 
-// relay carries bytes both ways, unchanged, until both sides have ended.
-func relay(c *client, server net.Conn, check claimCheck) {
+// relay carries bytes both ways, unchanged, until both sides have ended. With yields, it
+// stops before any plain HTTP instead, and reports that: the client is then still to be served.
+func relay(c *client, server net.Conn, check claimCheck, yields bool) (yielded bool) {
 	downloaded := make(chan struct{})
 	go func() {
 		defer close(downloaded)
@@ -26,20 +27,24 @@ func relay(c *client, server net.Conn, check claimCheck) {
 			reset(c.conn)
 		}
 	}()
-	p, err := c.upload(server, check)
-	if r, ok := errors.AsType[*refusal](err); ok {
+	p, err := c.upload(server, check, yields)
+	yielded = yields && p == plainHTTP
+	if r, ok := errors.AsType[*refusal](err); ok || yielded {
 		_ = server.SetReadDeadline(time.Unix(1, 0)) // stops the download, and leaves the client open
 		<-downloaded
-		c.refuse(p, r)
-		return
+		if ok {
+			c.refuse(p, r)
+		}
+		return yielded
 	}
 	// Even after a failed upload, the server may have sent its reason.
 	closeWrite(server)
 	<-downloaded
+	return false
 }
 
 // upload sends the client's bytes on, once the host that they name has passed check.
-func (c *client) upload(server net.Conn, check claimCheck) (p protocol, err error) {
+func (c *client) upload(server net.Conn, check claimCheck, yields bool) (p protocol, err error) {
 	// On other ports, a protocol that starts like HTTP may be waiting for an answer.
 	var timeout time.Duration
 	if !c.web {
@@ -51,6 +56,8 @@ func (c *client) upload(server net.Conn, check claimCheck) (p protocol, err erro
 		}
 		if p = c.sniff(timeout); p != plainHTTP {
 			break
+		} else if yields {
+			return p, nil
 		}
 		// After an upgrade, which the server may have turned down, look again.
 		if err := c.sendRequests(server, check); err != nil {

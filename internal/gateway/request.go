@@ -102,7 +102,7 @@ func (c *call) serve(w http.ResponseWriter) *refusal {
 	if events[0].Secrets = event.NamesOf(use.Names); c.recorder.Record(events...) != nil {
 		return unrecorded
 	}
-	c.swaps = slices.Concat(use.Swaps, c.Secrets.Swaps())
+	c.swaps = slices.Concat(use.Swaps, c.Secrets.Swaps(c.host, c.port))
 	defer c.conclude(events[0].Seq, time.Now())
 	c.forward(w, transport, header)
 	return nil
@@ -112,10 +112,15 @@ func (c *call) serve(w http.ResponseWriter) *refusal {
 func (c *call) read() *refusal {
 	var err error
 	if c.request, err = policy.NewRequest(c.host, c.port, c.in.Method, c.target); err != nil {
-		return c.refuse(malformed, policy.Decision{Rule: "built-in", Reason: "this request cannot be decided: " + err.Error(), Hint: "escape the path"})
+		return c.refuse(malformed, policy.Decision{Rule: "built-in", Reason: "this request cannot be decided: " + err.Error(), Hint: "send the path in its plain form"})
 	} else if method := strings.ToUpper(c.in.Method); method == http.MethodConnect || method == http.MethodTrace || method == "TRACK" {
 		return c.refuse(forbidden, policy.Decision{Rule: "built-in", Reason: method + " would tunnel past a host's rules, or echo a credential", Hint: "use another method"})
-	} else if c.in.Host == "" {
+	}
+	overrides := c.in.URL.Query()["_method"]
+	for _, name := range methodOverrides {
+		overrides = append(overrides, c.in.Header[name]...)
+	}
+	if c.request.Overrides = strings.FieldsFunc(strings.ToUpper(strings.Join(overrides, ",")), func(r rune) bool { return r == ',' || r == ' ' }); c.in.Host == "" {
 		return nil
 	}
 	return c.checkClaim((&url.URL{Host: c.in.Host}).Hostname())
@@ -130,13 +135,7 @@ func (c *call) decide() policy.Decision {
 	}
 	p := c.authority.Policy()
 	d, covers := p.DecideRequest(c.request)
-	overrides := c.in.URL.Query()["_method"]
-	for _, name := range methodOverrides {
-		overrides = append(overrides, c.in.Header[name]...)
-	}
-	for _, method := range overrides {
-		other := c.request
-		other.Method = strings.ToUpper(method)
+	for _, other := range c.request.Readings()[1:] {
 		if stricter, its := p.DecideRequest(other); stricter.Verdict < d.Verdict {
 			d, covers = stricter, its
 		}
@@ -147,7 +146,7 @@ func (c *call) decide() policy.Decision {
 	case covers == "":
 		return c.link.decide(c.in.Context())
 	}
-	return c.ask(Question{Decision: d, Target: c.in.Method + " " + c.origin() + c.target, Redacted: c.label(), Exact: strings.Join(overrides, " "), Covers: covers})
+	return c.ask(Question{Decision: d, Target: c.in.Method + " " + c.origin() + c.target, Redacted: c.label(), Exact: strings.Join(c.request.Overrides, " "), Covers: covers})
 }
 
 // ask keeps a question open for the retry when its client has left.

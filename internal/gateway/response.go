@@ -26,7 +26,7 @@ func askForPlainAnswer(header http.Header) {
 // receive prepares a response for the sandbox. reads says that its body must be understood.
 func (c *call) receive(r *http.Response, reads bool) error {
 	c.status, r.Status = r.StatusCode, ""
-	c.Secrets.NoteCookies(r.Header)
+	c.Secrets.NoteCookies(c.host, c.port, r.Header)
 	c.concealHeader(r.Header)
 	// HTTP/3 would only be refused.
 	r.Header.Del("Alt-Svc")
@@ -146,15 +146,29 @@ func conceal(data []byte, swaps []secrets.Swap, atEnd bool) (ready int) {
 			rest = rest[i+copy(rest[i:], swap.Stand):]
 		}
 	}
-	ready = len(data)
-	for _, swap := range swaps {
-		for i := max(len(data)-len(swap.Real)+1, 0); i < ready && !atEnd; i++ {
-			if data[i] == swap.Real[0] && string(data[i:]) == swap.Real[:len(data)-i] {
-				ready = i
-			}
+	if ready = len(data); !atEnd {
+		for _, swap := range swaps {
+			ready = min(ready, unfinished(data, swap.Real))
 		}
 	}
 	return ready
+}
+
+// unfinished returns where the last word of data may be the start of value, or else its length. The sandbox
+// can tell what is held back, so only two bytes are compared: with all, it could try out a secret letter by letter.
+func unfinished(data []byte, value string) int {
+	outside := func(r rune) bool { return r <= ' ' || strings.ContainsRune(`"',<>{}[]()`, r) }
+	if strings.ContainsFunc(value, outside) {
+		outside = func(r rune) bool { return r < ' ' }
+	}
+	start := max(len(data)-len(value)+1, 0)
+	start += bytes.LastIndexFunc(data[start:], outside) + 1
+	if i := bytes.Index(data[start:], []byte(value[:2])); i >= 0 {
+		return start + i
+	} else if start < len(data) && data[len(data)-1] == value[0] {
+		return len(data) - 1
+	}
+	return len(data)
 }
 
 // A socketBody is a WebSocket, on which one connection can carry any number of a model's answers.

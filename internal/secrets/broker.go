@@ -65,6 +65,10 @@ func (b *Broker) all() []*secret {
 	return b.secrets
 }
 
+func (b *Broker) of(host policy.Host, port uint16) []*secret {
+	return slices.DeleteFunc(slices.Clone(b.all()), func(s *secret) bool { return !s.IsFor(host, port) })
+}
+
 func (b *Broker) refresh(ctx context.Context, s *secret) {
 	value, err := b.host.read(ctx, s.Secret)
 	s.mu.Lock()
@@ -125,7 +129,7 @@ func (b *Broker) Missing() (missing []error) {
 
 // Serves reports whether a host has a secret.
 func (b *Broker) Serves(host policy.Host, port uint16) bool {
-	return slices.ContainsFunc(b.all(), func(s *secret) bool { return s.IsFor(host, port) })
+	return len(b.of(host, port)) > 0
 }
 
 // Conceal puts its placeholder for each value in a text, or before Issue a mark.
@@ -149,12 +153,13 @@ func (b *Broker) Strays(host policy.Host, port uint16, text string) (names []str
 		return nil
 	}
 	// A name has lost its case by now, and Basic credentials hide theirs.
-	lower := strings.ToLower(text)
+	forms := []string{text}
 	for _, after := range strings.Split(text, "asic ")[1:] {
 		encoded, _, _ := strings.Cut(strings.ReplaceAll(after, "\r", "\n"), "\n")
 		plain, _ := base64.StdEncoding.DecodeString(encoded) // what is none holds none
-		lower += "\n" + strings.ToLower(string(plain))
+		forms = append(forms, string(plain))
 	}
+	lower := strings.ToLower(strings.Join(forms, "\n"))
 	for _, s := range b.secrets {
 		if !s.IsFor(host, port) && strings.Contains(lower, strings.ToLower(s.placeholder)) {
 			names = append(names, s.Name)
@@ -171,12 +176,12 @@ func newSwap(value, stand string) Swap {
 	return Swap{value, (stand + strings.Repeat("*", len(value)))[:len(value)]}
 }
 
-// Swaps lists each value, as it is and as URLs and JSON escape it.
-func (b *Broker) Swaps() (swaps []Swap) {
+// Swaps lists each value of a host's secrets, as it is and as URLs and JSON escape it.
+func (b *Broker) Swaps(host policy.Host, port uint16) (swaps []Swap) {
 	forms := []func(string) string{
 		func(s string) string { return s }, url.QueryEscape, strings.NewReplacer("/", `\/`, `"`, `\"`, `\`, `\\`).Replace, strings.NewReplacer(`"`, `\"`, `\`, `\\`).Replace,
 	}
-	for _, s := range b.all() {
+	for _, s := range b.of(host, port) {
 		values, _, _ := s.state()
 		for _, value := range values {
 			for _, form := range forms {

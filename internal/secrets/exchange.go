@@ -60,7 +60,7 @@ func (b *Broker) Exchange(ctx context.Context, r policy.Request, header http.Hea
 			return Use{}, x.foreign("the parameter " + name)
 		}
 	}
-	if !b.cookies.known(header) {
+	if !b.cookies.known(b.of(r.Host, r.Port)[0].Name, header) {
 		return Use{}, x.foreign("a cookie that the host has not set in this run")
 	}
 	for name, values := range header {
@@ -81,7 +81,7 @@ func (b *Broker) Exchange(ctx context.Context, r policy.Request, header http.Hea
 
 // foreign keeps data from being sent to a stranger's account on a host that is allowed.
 func (x *exchange) foreign(where string) *Refusal {
-	s := x.secrets[slices.IndexFunc(x.secrets, func(s *secret) bool { return s.IsFor(x.request.Host, x.request.Port) })]
+	s := x.of(x.request.Host, x.request.Port)[0]
 	return &Refusal{policy.Decision{
 		Rule:   s.Rule,
 		Reason: fmt.Sprintf("%s takes no credential but this session's own, and the request has one in %.80s", x.request.Host, where),
@@ -142,7 +142,7 @@ func (x *exchange) spend(s *secret, header string) (string, *Refusal) {
 	}
 	switch r := x.request; {
 	case !s.Covers(r):
-		return refuse(true, fmt.Sprintf("is not for %s %s%s, but for %s", r.Method, r.Host, r.Path, s.Reach()), "widen its hosts, methods or paths in the policy")
+		return refuse(true, fmt.Sprintf("is not for %s %s%s, but for %s", strings.Join(append([]string{r.Method}, r.Overrides...), " as "), r.Host, r.Path, s.Reach()), "widen its hosts, methods or paths in the policy")
 	case !s.takes(header):
 		return refuse(true, "is not for the header "+header, "add that to its headers in the policy")
 	case !x.secure:
@@ -158,7 +158,7 @@ func (x *exchange) spend(s *secret, header string) (string, *Refusal) {
 	return value, nil
 }
 
-// cookies remembers which a host has set, because a stranger's cookie is a credential too.
+// cookies remembers which the hosts of each secret have set, because a stranger's cookie is a credential too.
 type cookies struct {
 	mu   sync.Mutex
 	seed maphash.Seed
@@ -168,11 +168,13 @@ type cookies struct {
 const maxCookies = 100_000
 
 // NoteCookies takes the header of a response.
-func (b *Broker) NoteCookies(header http.Header) {
-	if b == nil {
-		return
+func (b *Broker) NoteCookies(host policy.Host, port uint16, header http.Header) {
+	for _, s := range b.of(host, port) {
+		b.cookies.note(s.Name, header)
 	}
-	c := &b.cookies
+}
+
+func (c *cookies) note(secret string, header http.Header) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, line := range header["Set-Cookie"] {
@@ -180,16 +182,16 @@ func (b *Broker) NoteCookies(header http.Header) {
 			c.set, c.seed = map[uint64]bool{}, maphash.MakeSeed()
 		}
 		pair, _, _ := strings.Cut(line, ";")
-		c.set[maphash.String(c.seed, strings.TrimSpace(pair))] = true
+		c.set[maphash.String(c.seed, secret+" "+strings.TrimSpace(pair))] = true
 	}
 }
 
-func (c *cookies) known(header http.Header) bool {
+func (c *cookies) known(secret string, header http.Header) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, line := range header["Cookie"] {
 		for pair := range strings.SplitSeq(line, ";") {
-			if pair = strings.TrimSpace(pair); pair != "" && (c.set == nil || !c.set[maphash.String(c.seed, pair)]) {
+			if pair = strings.TrimSpace(pair); pair != "" && (c.set == nil || !c.set[maphash.String(c.seed, secret+" "+pair)]) {
 				return false
 			}
 		}

@@ -14,6 +14,11 @@ var label = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(?:(?:[a-z]{2,10}[0-9]{0,2}[-_]){1,3}|A[KS]IA|AIza|ya29\.|eyJ[\w-]+\.)`)
 })
 
+// minted tells a token from a passphrase, whose first words are no label.
+var minted = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:sk|glpat|xox[a-z])-|^(?:AIza|ya29\.)|[A-Za-z0-9]{16}`)
+})
+
 // placeholderFor keeps the label, the length, the punctuation and the alphabet. The rest comes from
 // seed, so a session has the same placeholder in each run. A value that is missing gets a plain one.
 func placeholderFor(seed []byte, name, value string) string {
@@ -26,6 +31,9 @@ func placeholderFor(seed []byte, name, value string) string {
 		value = "oxpen-missing-" + strings.Repeat("a0Zz", 7)
 	}
 	kept := label().FindString(value[:max(len(value)-secretPart, 0)])
+	if !minted().MatchString(value) {
+		kept = ""
+	}
 	rest, alphabet := value[len(kept):], ""
 	isHex := !strings.ContainsAny(strings.ToLower(rest), lower[6:])
 	for _, class := range []string{digits, lower, strings.ToUpper(lower)} {

@@ -59,6 +59,7 @@ func TestPlaceholderHasTheShapeAndNoneOfTheSecret(t *testing.T) {
 		"sk-ant-api03-Made0Up-0123456789MadeUp_AA": `^sk-ant-api03-[\w-]{27}$`,
 		"0123456789abcdef0123456789abcdef":         `^[0-9a-f]{32}$`,
 		"01234567-89ab-cdef-0123-456789abcdef":     `^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`,
+		"cow-horse-battery-staple-lantern":         `^[a-z]{3}-[^h][a-z]{4}-[a-z-]{22}$`,
 		`correct "horse" b@ttery`:                  `^[0-9a-z]{23}$`,
 	} {
 		got := placeholderFor([]byte("a"), "KEY", value)
@@ -96,9 +97,12 @@ func TestValueGoesOnlyWhereItsPolicySays(t *testing.T) {
 	if got := f.send(api, "X-Api-Key", f.stand, false); !strings.Contains(got, "only over TLS") {
 		t.Errorf("without TLS: %s", got)
 	}
-	f.NoteCookies(http.Header{"Set-Cookie": {"session=ours; Secure"}})
-	if got := f.send(api, "Cookie", "session=ours", true); got != "session=ours" {
-		t.Errorf("the host's own cookie: %s", got)
+	for _, name := range []string{"other.test", "api.test"} {
+		host, _ := policy.ParseHost(name)
+		f.NoteCookies(host, 443, http.Header{"Set-Cookie": {"session=ours; Secure"}})
+		if got := f.send(api, "Cookie", "session=ours", true); (got == "session=ours") != (name == "api.test") {
+			t.Errorf("a cookie from %s: %s", name, got)
+		}
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/gateway"
+	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/secrets"
 	"github.com/oxpen/oxpen/internal/trust"
 	"github.com/oxpen/oxpen/policy"
@@ -59,6 +60,12 @@ func (r *run) broker() (err error) {
 	b, p := &r.brokered, r.policy
 	if b.env = r.host.Env; len(p.Secrets) == 0 && !p.HasAnyRules() && !slices.ContainsFunc(p.Limits, func(l policy.Limit) bool { return l.Resource == policy.Tokens }) {
 		return nil
+	}
+	for _, s := range p.Secrets {
+		// A mount could cover the file, but would fall off when the host replaces it.
+		if file := r.secretsHost().File(s); file != "" && !disk.Within(file, r.root) && r.host.Shows(file) {
+			return hint.With(fmt.Errorf("the secret %s is in %s, which the sandbox can read (%s)", s.Name, file, s.Rule), "move it to a folder that is not shown, such as ~/.config")
+		}
 	}
 	seed, err := r.seed()
 	if err != nil {
@@ -112,11 +119,6 @@ func (r *run) brokeredMounts() (mounts []sandbox.Mount, err error) {
 			if r.host.Shows(file) {
 				mounts = append(mounts, sandbox.Mount{Kind: sandbox.System, Path: file, Source: filepath.Join(dir, own), Optional: true})
 			}
-		}
-	}
-	for _, s := range r.policy.Secrets {
-		if file := r.secretsHost().File(s); file != "" && !disk.Within(file, r.root) && r.host.Shows(file) {
-			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Mask, Path: file})
 		}
 	}
 	return mounts, err

@@ -113,7 +113,10 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 	if changes != nil {
 		out.Work.Placeholders = changes.Placeholders()
 		errs = append(errs, changes.Close())
-		out.Work.Commits, out.Work.Unknown = r.session.Commits(ctx, r.Backend, r.readOnly(r.host))
+		// The session's settings can name programs for git to run.
+		spec := r.readOnly(r.host)
+		spec.Env = r.concealed(spec.Env)
+		out.Work.Commits, out.Work.Unknown = r.session.Commits(ctx, r.Backend, spec)
 	}
 	if r.Remove {
 		r.closeBox()

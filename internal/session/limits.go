@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -86,15 +87,17 @@ type diskMeter struct {
 // measure adds up what the sandbox can write to, and finds the largest file that was written since a time.
 func (m diskMeter) measure(since time.Time) (total, largest int64) {
 	entries, _ := os.ReadDir(m.dir) // it is the session's own
-	linked := map[uint64]bool{}
+	linked, blind := map[uint64]bool{}, false
 	for _, top := range entries {
 		if !slices.ContainsFunc([]string{"upper", "home", "cache-", "private-"}, func(prefix string) bool { return strings.HasPrefix(top.Name(), prefix) }) {
 			continue
 		}
-		_ = filepath.WalkDir(filepath.Join(m.dir, top.Name()), func(_ string, entry fs.DirEntry, _ error) error { // files come and go
-			if entry == nil {
+		_ = filepath.WalkDir(filepath.Join(m.dir, top.Name()), func(_ string, entry fs.DirEntry, err error) error { // files come and go
+			if blind = blind || errors.Is(err, fs.ErrPermission); entry == nil {
 				return nil
-			} else if info, err := entry.Info(); err == nil {
+			} else if info, err := entry.Info(); err != nil {
+				blind = blind || errors.Is(err, fs.ErrPermission)
+			} else {
 				if st := info.Sys().(*syscall.Stat_t); !linked[st.Ino] {
 					total += st.Blocks * 512
 					if st.Nlink > 1 && !entry.IsDir() {
@@ -107,6 +110,10 @@ func (m diskMeter) measure(since time.Time) (total, largest int64) {
 			}
 			return nil
 		})
+	}
+	// A folder that cannot be read may hold all that the disk has lost.
+	if blind {
+		total = max(total, m.before+m.free-freeSpace(m.dir))
 	}
 	return total, largest
 }
