@@ -26,7 +26,7 @@ const (
 	Approval Kind = "approval" // what was asked
 	Share    Kind = "share"    // the path on the host
 	HTTP     Kind = "http"     // METHOD https://host/path
-	Result   Kind = "result"   // none; Ref names the connection or request
+	Result   Kind = "result"   // host:port if that could not be reached; Ref names the connection or request
 	Usage    Kind = "usage"    // the model
 	Limit    Kind = "limit"    // which one
 	Alert    Kind = "alert"    // which one

@@ -82,10 +82,13 @@ func (c reach) describe(hosts string) string {
 	return cmp.Or(strings.Join(c.methods, ","), "any") + " " + hosts + strings.Join(c.paths, " ")
 }
 
+// methods are all that are in use, since a misspelt one would turn its rule off.
+const methods = "GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY PURGE LIST LINK UNLINK SEARCH REPORT PROPFIND PROPPATCH MKCOL MKCALENDAR COPY MOVE MERGE LOCK UNLOCK ACL"
+
 func (c *reach) setMethods(s setting) *problem {
 	return s.some(func(e Entry) *problem {
 		method := strings.ToUpper(strings.TrimSpace(e.Value))
-		if c.methods = append(c.methods, method); method == "" || strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != "" {
+		if c.methods = append(c.methods, method); !slices.Contains(strings.Fields(methods), method) {
 			return problemf("%q is not an HTTP method", e.Value).fix(`write one such as "GET" in each entry; without methods, all are covered`)
 		}
 		return nil
@@ -171,8 +174,8 @@ func (p *Policy) HasAnyRules() bool {
 	return slices.ContainsFunc(p.layers, func(l *Layer) bool { return len(l.rules) > 0 })
 }
 
-// DecideRequest gives the verdict on a request. If an HTTP rule gave it, covers describes that rule.
-// Otherwise covers is empty, and the verdict is the host's.
+// DecideRequest gives the verdict on a request. covers describes what a lasting yes would be for.
+// If it is empty, that is the whole host.
 func (p *Policy) DecideRequest(req Request) (d Decision, covers string) {
 	if !p.HasRules(req.Host, req.Port) {
 		return p.Decide(req.Host, req.Port), ""
@@ -190,10 +193,7 @@ func (p *Policy) DecideRequest(req Request) (d Decision, covers string) {
 		}
 	}
 	if found == nil {
-		if d = p.Decide(req.Host, req.Port); d.Verdict != Allow {
-			d.Reason = fmt.Sprintf("no rule allows %s %s, and %s", req.Method, req.Path, d.Reason)
-		}
-		return d, ""
+		return p.decideUnmatched(req)
 	}
 	d, covers = Decision{Verdict: found.Verdict, Rule: found.Rule}, found.describe(found.pattern.String())
 	if d.Verdict != Allow {
@@ -203,6 +203,17 @@ func (p *Policy) DecideRequest(req Request) (d Decision, covers string) {
 		}
 	}
 	return d, covers
+}
+
+// decideUnmatched gives the host's verdict. Where rules allow a part of the host, a yes must not open the rest.
+func (p *Policy) decideUnmatched(req Request) (d Decision, covers string) {
+	if d = p.Decide(req.Host, req.Port); d.Verdict == Allow || !slices.ContainsFunc(p.layers, func(l *Layer) bool {
+		return slices.ContainsFunc(l.rules, func(r *httpRule) bool { return r.Verdict == Allow && r.isAbout(req.Host, req.Port) })
+	}) {
+		return d, ""
+	}
+	d.Reason, d.Hint = fmt.Sprintf("no rule for %s allows %s %s", req.Host, req.Method, req.Path), "add a [[network.rule]] that allows it to the policy"
+	return d, req.Method + " " + req.Host.WithPort(req.Port) + req.Path
 }
 
 func refPattern(s string) (string, *problem) {

@@ -123,8 +123,9 @@ func TestParseRefusesBadRulesSecretsAndLimits(t *testing.T) {
 		"limits.hosts.'a.test'.memory = '1GB'":                          "unknown key",
 		"network.publish = [70000]":                                     "no port",
 		"network.publish = ['0.0.0.0:80:80']":                           "loopback only",
-		"network.host_ports = ['1:2']":                                  "keeps its number",
-		"git.push = ['main']":                                           "refs/heads/",
+		"network.rule = [{ host = 'a.test', methods = ['DELET'], verdict = 'deny' }]": "not an HTTP method",
+		"network.host_ports = ['1:2']": "keeps its number",
+		"git.push = ['main']":          "refs/heads/",
 	} {
 		_, err := policy.Parse("p", []byte(file))
 		if err == nil || !strings.Contains(err.Error()+hint.Of(err), want) || strings.Contains(err.Error(), "made-up") {

@@ -53,9 +53,13 @@ func Amount(r policy.Resource, n int64) string {
 }
 
 func (m *meter) decision() policy.Decision {
+	key := string(m.Resource)
+	if m.Hosts != "" {
+		key = fmt.Sprintf("hosts.%q.%s", m.Hosts, key)
+	}
 	return policy.Decision{
 		Rule: m.Rule, Reason: fmt.Sprintf("this run has reached its limit on %s, %s", m.Name(), Amount(m.Resource, m.Allowed)),
-		Hint: fmt.Sprintf("the work is kept; resume the session for a new budget, or raise limits.%s in the policy", m.Resource),
+		Hint: fmt.Sprintf("each run has a new budget; for more in one, raise limits.%s in the policy", key),
 	}
 }
 
@@ -155,6 +159,11 @@ func (b *Budget) For(host policy.Host, port uint16) Account {
 // Limits reports whether a resource has a limit.
 func (a Account) Limits(r policy.Resource) bool {
 	return slices.ContainsFunc(a.meters, func(m *meter) bool { return m.Resource == r })
+}
+
+// Singles reports whether a resource has a limit that is for some hosts only.
+func (a Account) Singles(r policy.Resource) bool {
+	return slices.ContainsFunc(a.meters, func(m *meter) bool { return m.Resource == r && m.Hosts != "" })
 }
 
 // Begin counts a request or a connection, unless any limit has been reached.

@@ -15,7 +15,10 @@ import (
 func (a *app) summarise(o *session.Outcome) {
 	const filesShown = 8
 	m, name, work := a.messages, o.Session.String(), o.Work
-	a.summariseRefusals(name, o.Refusals)
+	// A limit is told of once, below.
+	a.summariseRefusals(name, slices.DeleteFunc(slices.Clone(o.Refusals), func(r session.Refusal) bool {
+		return slices.ContainsFunc(o.Notices, func(e event.Event) bool { return e.Denied() && e.Reason == r.Reason })
+	}))
 	a.summariseLimits(o)
 	if !o.Removed {
 		a.notePlaceholders(work.Placeholders)
@@ -47,7 +50,11 @@ func (a *app) summariseRefusals(name string, refusals []session.Refusal) {
 		for _, r := range refusals {
 			targets = append(targets, text.Abridge(r.Target, 60))
 		}
-		a.messages.say("refused or out of reach: "+text.List(targets, 20), fmt.Sprintf("`oxpen log %s --denied` gives the rules; --allow HOST lets a host through", name))
+		remedy := fmt.Sprintf("`oxpen log %s --denied` gives the rules", name)
+		if slices.ContainsFunc(refusals, func(r session.Refusal) bool { return r.Kind == event.Connect }) {
+			remedy += "; --allow HOST lets a host through"
+		}
+		a.messages.say("refused or out of reach: "+text.List(targets, 20), remedy)
 		return
 	}
 	for _, r := range refusals {
@@ -65,7 +72,8 @@ func (a *app) summariseLimits(o *session.Outcome) {
 	m := a.messages
 	notices := slices.DeleteFunc(slices.Clone(o.Notices), func(e event.Event) bool {
 		_, said := a.front.said.Load(e.Reason)
-		return said || e.Kind == event.Limit && !e.Denied() && slices.ContainsFunc(o.Notices, func(later event.Event) bool { return later.Target == e.Target && later.Denied() })
+		passed := slices.ContainsFunc(o.Notices, func(later event.Event) bool { return later.Target == e.Target && later.Denied() })
+		return e.Kind == event.Limit && !e.Denied() && (said || passed)
 	})
 	for i, e := range notices {
 		switch {

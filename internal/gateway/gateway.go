@@ -176,8 +176,9 @@ func (g *Gateway) handle(ctx context.Context, conn net.Conn) {
 
 // inspects reports whether all traffic to a host must be HTTP that the gateway reads.
 func (g *Gateway) inspects(host policy.Host, port uint16) bool {
-	return g.authority.Policy().HasRules(host, port) || g.Secrets.Serves(host, port) ||
-		slices.Contains(g.ModelHosts, host) && host != localhost && g.Budget.For(host, port).Limits(policy.Tokens)
+	account := g.Budget.For(host, port)
+	isModel := account.Singles(policy.Tokens) || account.Limits(policy.Tokens) && slices.Contains(g.ModelHosts, host)
+	return g.authority.Policy().HasRules(host, port) || g.Secrets.Serves(host, port) || isModel && host != localhost
 }
 
 // prefersHTTP reports whether there is a reason to read what needs no certificate to be read.

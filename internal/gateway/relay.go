@@ -69,7 +69,7 @@ func (c *client) upload(server net.Conn, check claimCheck, yields bool) (p proto
 			return p, err
 		}
 	}
-	return p, c.send(server, 1<<63-1)
+	return other, c.send(server, 1<<63-1) // from here on, no refusal can be put in words
 }
 
 // send passes n bytes on. Those beyond the buffer are spliced.

@@ -206,6 +206,9 @@ func (c *call) rewrite(p *httputil.ProxyRequest) {
 
 func (c *call) conclude(ref int64, began time.Time) {
 	events := []event.Event{{Kind: event.Result, Ref: ref, Status: c.status, Reason: c.failure, Duration: seconds(began), BytesUp: c.up.Load(), BytesDown: c.down.Load()}}
+	if c.status == unreachable && c.failure != "" {
+		events[0].Target = c.host.WithPort(c.port)
+	}
 	if model, input, output := c.usage.totals(); input+output > 0 {
 		events = append(events, event.Event{Kind: event.Usage, Target: cmp.Or(model, c.host.String()), Ref: ref, InputTokens: input, OutputTokens: output})
 	}

@@ -111,7 +111,7 @@ func (l *link) open(ctx context.Context, r route, allowed policy.Decision) (*ups
 	}
 	if err != nil {
 		reason := fmt.Sprintf("%s is allowed, but does not answer: %s", l.host.WithPort(l.port), cause(err))
-		_ = l.recorder.Record(event.Event{Kind: event.Result, Ref: u.ref, Reason: reason}) // it has failed either way
+		_ = l.recorder.Record(event.Event{Kind: event.Result, Target: l.host.WithPort(l.port), Ref: u.ref, Reason: reason}) // it has failed either way
 		return nil, &refusal{unreachable, policy.Decision{Reason: reason}}
 	}
 	return u, nil

@@ -85,7 +85,7 @@ func (x *exchange) foreign(where string) *Refusal {
 	return &Refusal{policy.Decision{
 		Rule:   s.Rule,
 		Reason: fmt.Sprintf("%s takes no credential but this session's own, and the request has one in %.80s", x.request.Host, where),
-		Hint:   fmt.Sprintf("send $%s, as it is, in a header such as Authorization, and no other", s.Name),
+		Hint:   fmt.Sprintf("send $%s, as it is, in a header such as Authorization, and leave out the other key or cookie", s.Name),
 	}, true}
 }
 

@@ -21,7 +21,7 @@ const (
 	maxNotices     = 1000
 )
 
-// A Refusal is something that was refused, or a host that was allowed and could not be found, once or more.
+// A Refusal is something that was refused, or a host that was allowed and could not be reached, once or more.
 type Refusal struct {
 	event.Event
 	Count int `json:"count"`
@@ -94,7 +94,7 @@ func (r *recorder) digest(events []event.Event, err error) (notices []event.Even
 		case e.Denied() && e.Kind != event.Approval:
 			r.remember(e)
 			r.refused = append(r.refused[max(len(r.refused)+1-runOfRefusals, 0):], time.Now())
-		case e.Kind == event.Connect && e.Reason != "":
+		case e.Kind == event.Connect && e.Reason != "", e.Kind == event.Result && e.Target != "":
 			r.remember(e)
 		}
 	}
