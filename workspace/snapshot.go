@@ -136,8 +136,8 @@ func deletedAt(upper *tree, name string) int64 {
 	return time.Now().UnixNano()
 }
 
-// differences lists the files in which two snapshots differ, and says whether commits or anything else do.
-func differences(a, b *snapshot) (names []string, commits, other bool) {
+// differences lists the files in which two snapshots differ, and says whether commits or folders do, or anything else.
+func differences(a, b *snapshot) (names []string, frame, other bool) {
 	type key struct {
 		name string
 		dir  bool
@@ -152,8 +152,8 @@ func differences(a, b *snapshot) (names []string, commits, other bool) {
 		switch {
 		case !e.isDir() && !inGit(e.Path):
 			names = append(names, e.Path)
-		case !e.isDir() && slices.Contains([]string{"HEAD", "refs", "packed-refs", "reftable"}, first):
-			commits = true
+		case !inGit(e.Path), !e.isDir() && slices.Contains([]string{"HEAD", "refs", "packed-refs", "reftable"}, first):
+			frame = true
 		default:
 			other = true
 		}
@@ -169,13 +169,13 @@ func differences(a, b *snapshot) (names []string, commits, other bool) {
 		note(e)
 	}
 	slices.Sort(names)
-	return names, commits, other || a.Generation != b.Generation
+	return names, frame, other || a.Generation != b.Generation
 }
 
 // describe fills in how sn differs from the checkpoint before it, and reports whether that is worth one.
 func (c *camera) describe(sn *snapshot) bool {
 	const listed = 20
-	names, commits, other := differences(c.last, sn)
+	names, frame, other := differences(c.last, sn)
 	sn.Files, sn.Paths = len(names), names[:min(len(names), listed)]
 	if sn.Command == "" {
 		var latest origin
@@ -186,7 +186,7 @@ func (c *camera) describe(sn *snapshot) bool {
 		}
 		sn.Command = cmp.Or(latest.Command, c.commandAt(c.lastGitWrite(sn)))
 	}
-	return len(names) > 0 || commits || other && c.whole
+	return len(names) > 0 || frame || other && c.whole
 }
 
 // lastGitWrite is for a checkpoint in which no file is new.
