@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"crypto/tls"
-	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -63,24 +62,5 @@ func mock(ts *testscript.TestScript, _ bool, args []string) {
 func model(w http.ResponseWriter, r *http.Request, work string) {
 	body, _ := io.ReadAll(r.Body) // a short body has no result in it
 	task, _ := os.ReadFile(work + "/task.sh")
-	quote := func(s string) string {
-		quoted, _ := json.Marshal(s)
-		return string(quoted)
-	}
-	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"The task is done."}`, "end_turn"
-	if request := string(body); strings.Contains(request, `"name":"Bash"`) && !strings.Contains(request, `"type":"tool_result"`) {
-		block, stop = `{"type":"tool_use","id":"toolu_1","name":"Bash","input":{}}`, "tool_use"
-		delta = `{"type":"input_json_delta","partial_json":` + quote(`{"command":`+quote(string(task))+`}`) + `}`
-	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	for _, e := range [][2]string{
-		{"message_start", `,"message":{"id":"msg_` + stop + `","type":"message","role":"assistant","model":"mock","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`},
-		{"content_block_start", `,"index":0,"content_block":` + block},
-		{"content_block_delta", `,"index":0,"delta":` + delta},
-		{"content_block_stop", `,"index":0`},
-		{"message_delta", `,"delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":1}`},
-		{"message_stop", ""},
-	} {
-		fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", e[0], e[1])
-	}
+	anthropic(w, string(body), string(task))
 }

@@ -34,7 +34,7 @@ func TestScript(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", Setup: setUp, RequireUniqueNames: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"need": need, "exits": exits, "await": await, "same": same, "mock": mock, "proxy": proxy, "nameserver": nameserver,
+			"need": need, "exits": exits, "await": await, "same": same, "mock": mock, "proxy": proxy, "nameserver": nameserver, "registry": registry,
 		},
 	})
 }

@@ -26,6 +26,7 @@ const (
 	Approval Kind = "approval" // what was asked
 	Share    Kind = "share"    // the path on the host
 	HTTP     Kind = "http"     // METHOD https://host/path
+	MCP      Kind = "mcp"      // server/tool
 	Result   Kind = "result"   // host:port if that could not be reached; Ref names the connection or request
 	Usage    Kind = "usage"    // the model
 	Limit    Kind = "limit"    // which one
@@ -36,7 +37,7 @@ const (
 
 // Kinds lists the kinds of event that this release records.
 func Kinds() []Kind {
-	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share, Restore, HTTP, Result, Usage, Limit, Alert, Publish}
+	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share, Restore, HTTP, MCP, Result, Usage, Limit, Alert, Publish}
 }
 
 // A Change says what became of a file.
@@ -81,8 +82,9 @@ type Event struct {
 	Checkpoint string  `json:"checkpoint,omitempty"`  // File: where it last changed; Restore: the state before
 
 	Secrets      Names  `json:"secrets,omitempty"`       // HTTP
+	Arguments    string `json:"arguments,omitempty"`     // MCP: as JSON, redacted and shortened
 	Ref          int64  `json:"ref,omitempty"`           // Result, Usage: the Seq of what it is about
-	Address      string `json:"address,omitempty"`       // Result of a connection
+	Address      string `json:"address,omitempty"`       // Result of a connection; of an MCP call, server/tool
 	BytesUp      int64  `json:"bytes_up,omitempty"`      // Result
 	BytesDown    int64  `json:"bytes_down,omitempty"`    // Result
 	Status       int    `json:"status,omitempty"`        // Result of a request

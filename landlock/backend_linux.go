@@ -44,6 +44,7 @@ type box struct {
 	hostRoot bool
 
 	hostPorts []net.Listener
+	loans     loans
 }
 
 func (backend) Create() (sandbox.Sandbox, error) {

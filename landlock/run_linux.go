@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,7 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 			err = ctx.Err()
 		}
 	}()
+	defer b.loans.close()
 	sealed, fds, err := b.prepare(spec)
 	if err != nil {
 		return 0, err
@@ -100,11 +102,21 @@ func (b *box) prepare(spec sandbox.Spec) (wire.Message, []int, error) {
 		Command: spec.Command, Env: spec.Env, Dir: spec.Dir, Home: spec.Home,
 		Mounts: spec.Mounts, Nested: spec.Nested, HostRoot: b.hostRoot, Pinned: spec.Limits.CPUs > 0, HostPorts: spec.HostPorts,
 	}
+	borrowed, err := borrow(spec)
+	if err != nil {
+		return wire.Message{}, nil, err
+	}
+	setup.Borrowed = len(borrowed)
 	pipes := streamsInto(&setup, spec.Stdio)
 	// If init has already failed, sending fails too, and its last message says why.
-	sendErr := b.conn.Send(wire.Message{Type: wire.Prepare, Setup: setup}, pipes...)
+	sendErr := b.conn.Send(wire.Message{Type: wire.Prepare, Setup: setup}, slices.Concat(borrowed, pipes)...)
+	closeDescriptors(borrowed)
 	m, fds, err := b.conn.Receive()
-	for ; err == nil && m.Type == wire.Listener && len(fds) == 1; m, fds, err = b.conn.Receive() {
+	for ; err == nil && (m.Type == wire.Listener || m.Type == wire.Loan) && len(fds) == 1; m, fds, err = b.conn.Receive() {
+		if m.Type == wire.Loan {
+			b.loans.add(m.Path, fds[0])
+			continue
+		}
 		listener, err := adopt(fds[0], net.FileListener)
 		if err != nil {
 			return m, nil, err

@@ -14,6 +14,7 @@ import (
 // keys holds every key that this release enforces.
 var keys = map[string]func(*Layer, setting) *problem{
 	"version": checkVersion,
+	"extends": (*Layer).setExtends,
 
 	"files.read":    func(l *Layer, s setting) *problem { return s.each(into(&l.files.Read, hostPath)) },
 	"files.write":   func(l *Layer, s setting) *problem { return s.each(into(&l.files.Write, hostPath)) },
@@ -31,6 +32,7 @@ var keys = map[string]func(*Layer, setting) *problem{
 	"network.private": func(l *Layer, s setting) *problem { return s.each(intoHosts(&l.private)) },
 	"network.hosts":   (*Layer).setPin,
 
+	"network.registries": (*Layer).setRegistries,
 	"network.publish":    (*Layer).setPublish,
 	"network.host_ports": (*Layer).setHostPorts,
 
@@ -53,7 +55,7 @@ var (
 	openTables = []string{"env.set", "network.hosts"}
 	// unenforced keys belong to the format, but to accept one would promise what this release does not do.
 	unenforced = []string{
-		"extends", "forbid", "mcp", "history", "vm", "preset", "test", "network.registries",
+		"forbid", "history", "vm", "test",
 	}
 )
 
@@ -76,6 +78,10 @@ func (l *Layer) set(s setting) *problem {
 		return l.setRule(s)
 	case s.key[0] == "secrets":
 		return l.setSecret(s)
+	case s.key[0] == "mcp":
+		return l.setServer(s)
+	case s.key[0] == "preset":
+		return l.setPreset(s)
 	case s.key[0] == "limits":
 		return l.setLimit(s)
 	case slices.Contains(tables, name), open && len(s.key) == 2:

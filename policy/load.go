@@ -79,6 +79,11 @@ func (l *Layer) complete() *problem {
 			return prob.at(s.Rule)
 		}
 	}
+	for _, s := range l.servers {
+		if prob := s.complete(); prob != nil {
+			return prob.at(s.Rule)
+		}
+	}
 	for _, root := range l.Repos() {
 		if prob := l.repos[root].complete(); prob != nil {
 			return prob

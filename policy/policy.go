@@ -91,12 +91,15 @@ type Layer struct {
 
 	allowed []Entry // allow, as it was written
 
-	rules     []*httpRule
-	secrets   []*Secret
-	push      []Entry
-	publish   []Port
-	hostPorts []Port
-	limits    []Limit
+	rules      []*httpRule
+	secrets    []*Secret
+	push       []Entry
+	publish    []Port
+	hostPorts  []Port
+	limits     []Limit
+	servers    []*Server
+	toolchains toolchains
+	preset     string
 
 	commands struct {
 		allow, ask, deny []commandRule
@@ -122,6 +125,7 @@ type Policy struct {
 	// Timeout is how long a request waits for an answer.
 	Timeout time.Duration
 	Secrets []*Secret // by name
+	Servers []*Server // of MCP, by name
 	Limits  []Limit   // those that a layer sets
 	// Publish opens the sandbox's ports on the host's loopback, and HostPorts the host's in the sandbox.
 	Publish, HostPorts []Port
@@ -142,6 +146,7 @@ func Merge(layers ...*Layer) *Policy {
 		p.Env.Pass = append(p.Env.Pass, l.env.Pass...)
 		maps.Copy(p.Env.Set, l.env.Set)
 		p.Secrets = replaced(p.Secrets, l.secrets, func(s *Secret) string { return s.Name })
+		p.Servers = replaced(p.Servers, l.servers, func(s *Server) string { return s.Name })
 		p.Limits = replaced(p.Limits, l.limits, Limit.Name)
 		p.Publish = replaced(p.Publish, l.publish, Port.key)
 		p.HostPorts = replaced(p.HostPorts, l.hostPorts, Port.key)

@@ -22,6 +22,9 @@ const (
 	Protect
 	// Link makes a symbolic link to Source.
 	Link
+	// Borrowed shows the very files that [Spec].Lender has at Path, with the mounts beneath it.
+	// It uses up one of that mount's Loans.
+	Borrowed
 )
 
 // A Mount puts something at a path in the sandbox. Host paths are absolute
@@ -34,6 +37,9 @@ type Mount struct {
 	Lower []string
 	Upper string
 	Work  string // an empty folder on Upper's file system, fresh for each run
+
+	// Loans is how many other sandboxes may borrow this mount while this one runs.
+	Loans int
 
 	// Optional mounts only add convenience. If one fails, the run goes on and
 	// Endpoints.Skipped says so; an Overlay then shows its Upper alone.

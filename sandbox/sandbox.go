@@ -44,6 +44,8 @@ type Spec struct {
 	// Mounts make up the root, with the backend's own /dev, /proc, /sys and
 	// /tmp. They may come in any order; at one path, later ones lie on top.
 	Mounts []Mount
+	// Lender is a running sandbox of the same backend, for the mounts that are Borrowed.
+	Lender Inside
 
 	// Nested lets the command make user namespaces and mounts of its own.
 	Nested bool

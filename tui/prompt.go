@@ -115,6 +115,8 @@ func verb(kind event.Kind) string {
 		return "run"
 	case event.HTTP:
 		return "send"
+	case event.MCP:
+		return "call the tool"
 	case event.Share:
 		return "have a copy of"
 	default:
@@ -186,7 +188,7 @@ func (p *prompt) choices() []string {
 	allow, deny := keys("y", "once"), keys("n", "now", "r", "with a reason")
 	if covers := p.question.Covers; covers != "" {
 		allow = keys("y", "once", "s", "this session", "a", "always")
-		if p.question.Kind == event.HTTP {
+		if p.question.Kind == event.HTTP || p.question.Kind == event.MCP {
 			allow = keys("y", "once", "s", "this session")
 		}
 		if covers != p.question.Target {

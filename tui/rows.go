@@ -172,7 +172,7 @@ func eventRow(e event.Event) row {
 		label.style, what = yellow, piece{yellow, e.Reason}
 	case event.Usage:
 		what.text = fmt.Sprintf("%s: %d tokens in, %d out", e.Target, e.InputTokens, e.OutputTokens)
-	case event.Connect, event.HTTP:
+	case event.Connect, event.HTTP, event.MCP:
 		label.style = blue
 	case event.Approval:
 		label = piece{urgent, "answer"}

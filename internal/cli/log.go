@@ -121,7 +121,7 @@ func (a *app) writeLog(out results, o logOptions, goesOn func() bool) error {
 }
 
 func holds(e event.Event, wanted string) bool {
-	return wanted == "" || strings.Contains(strings.ToLower(strings.Join([]string{e.Target, e.Program, e.Reason, e.Rule}, "\n")), strings.ToLower(wanted))
+	return wanted == "" || strings.Contains(strings.ToLower(strings.Join([]string{e.Target, e.Program, e.Arguments, e.Reason, e.Rule}, "\n")), strings.ToLower(wanted))
 }
 
 type process struct {
@@ -183,6 +183,10 @@ func (p *eventPrinter) print(e event.Event) {
 	case event.HTTP:
 		if e.Secrets != "" {
 			detail = "with " + string(e.Secrets)
+		}
+	case event.MCP:
+		if what += " " + text.Safe(e.Arguments); p.out.terminal {
+			what = text.Abridge(what, 240)
 		}
 	case event.Result:
 		c, what = dim, describeResult(e)

@@ -28,7 +28,8 @@ func (a *app) runCommand() *cobra.Command {
 Its changes stay in a session until you apply them. It reaches only the hosts that you allow.
 On a terminal, Ctrl-] then d detaches and leaves it running.
 The exit code is the command's own, 124 if a limit stops it, or 125 if oxpen itself fails.`,
-		Example: `  oxpen run -- go test ./...
+		Example: `  oxpen run claude
+  oxpen run -- go test ./...
   oxpen run --name fix --allow api.example.com -- my-agent
   oxpen run --resume fix -- bash`,
 		DisableFlagsInUseLine: true,
@@ -63,6 +64,7 @@ The exit code is the command's own, 124 if a limit stops it, or 125 if oxpen its
 	flags.Var(once{&req.PolicyFile}, "policy", "add the policy in `FILE` to your own")
 	flags.BoolVarP(&detach, "detach", "d", false, "run in the background, and print the session's id")
 	flags.Var(&a.front.ask, "ask", "what a request that needs approval does: `prompt|wait|deny`\n(default: prompt on a terminal, wait when detached, else deny)")
+	flags.BoolVar(&req.AgentPrompts, "agent-prompts", false, "keep the agent's own permission prompts")
 	flags.BoolVarP(&a.messages.quiet, "quiet", "q", false, "print only oxpen's failures")
 	_ = cmd.RegisterFlagCompletionFunc("resume", completeSessions) // fails only for an unknown flag
 	return cmd

@@ -17,6 +17,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,6 +63,8 @@ type Options struct {
 	Proxy func(*url.URL) (*url.URL, error)
 	// ModelHosts are inspected under a limit on tokens.
 	ModelHosts []policy.Host
+	// Relays serve MCP, by their servers' names.
+	Relays map[string]Relay
 }
 
 // maxConnections may be open at once. Each takes up to six of the supervisor's descriptors.
@@ -147,6 +150,10 @@ func (g *Gateway) handle(ctx context.Context, conn net.Conn) {
 	l := g.linkOf(conn)
 	c := newClient(conn, l.port)
 	defer c.release()
+	if name, ok := strings.CutSuffix(l.host.String(), policy.ServerDomain); ok {
+		l.serveRelay(ctx, c, name)
+		return
+	}
 	if g.Secrets != nil {
 		c.seen = l.lookForStrays
 	}

@@ -81,6 +81,8 @@ func (l *link) inspect(ctx context.Context, c *client, standing *policy.Decision
 	wait := c.patience()
 	if c.web {
 		wait = 0 // browsers connect before they have a request
+	} else if standing == nil || standing.Verdict == policy.Allow {
+		wait = dialTimeout // a busy client is slow to begin, and one that waits for a greeting must not hang for ever
 	}
 	p := c.sniff(wait)
 	start, _ := c.in.Peek(c.in.Buffered())

@@ -77,7 +77,9 @@ func Need(tb testing.TB, programs ...string) {
 
 var packages = map[string]string{
 	"bwrap": "bubblewrap", "node": "nodejs", "javac": "default-jdk-headless", "ssh": "openssh-client", "unshare": "util-linux", "python3": "python3-venv",
-	"claude": "@anthropic-ai/claude-code from npm",
+	"claude": "@anthropic-ai/claude-code from npm", "codex": "@openai/codex from npm", "gemini": "@google/gemini-cli from npm",
+	"opencode": "opencode-ai from npm", "mcp-server-filesystem": "@modelcontextprotocol/server-filesystem from npm",
+	"certutil": "libnss3-tools", "mvn": "maven",
 }
 
 // Lacks says what to install, if one of the programs is missing.

@@ -71,6 +71,7 @@ func (v *View) environment(rules policy.Env) []string {
 		}
 	}
 	maps.Copy(env, rules.Set)
+	v.seedFromPresets(env)
 	env["PATH"] = sandbox.BinDir + ":" + env["PATH"]
 	// The session sets these.
 	delete(env, "PWD")

@@ -117,6 +117,13 @@ func (v *View) show(name string) {
 	}
 }
 
+// ShowInHome adds those of some paths in the home that exist, read-only.
+func (v *View) ShowInHome(names []string) {
+	for _, name := range names {
+		v.show(filepath.Join(v.host.Home, name))
+	}
+}
+
 // readOnly shows a folder piece by piece if something is mounted inside it, which an overlay would refuse.
 func (v *View) readOnly(name string, optional bool) {
 	if !slices.ContainsFunc(v.mountPoints, func(point string) bool { return point != name && disk.Within(point, name) }) {

@@ -41,6 +41,23 @@ func (v *View) seedSettings() {
 	}
 }
 
+// presetFiles are the variables in which toolchain presets give settings that no variable can carry.
+// A token in one is a reference to its placeholder's variable.
+var presetFiles = map[string]string{"OXPEN_SEED_NPMRC": ".npmrc", "OXPEN_SEED_MAVEN": ".m2/settings.xml"}
+
+// seedFromPresets moves those from env to the ends of their files, where a setting outranks an earlier one.
+func (v *View) seedFromPresets(env map[string]string) {
+	for variable, name := range presetFiles {
+		file := filepath.Join(v.host.Home, name)
+		for line := range strings.Lines(env[variable]) {
+			if !strings.Contains("\n"+string(v.files[file]), "\n"+line) {
+				v.files[file] = append(v.files[file], line...)
+			}
+		}
+		delete(env, variable)
+	}
+}
+
 // keepSettings returns the lines of an INI-like file that set one of keys, under their section headings.
 func keepSettings(file string, keys []string) string {
 	var kept strings.Builder

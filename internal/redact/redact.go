@@ -76,6 +76,17 @@ func Text(s string) string {
 	return s
 }
 
+// Tokens replaces only what is a credential by its shape, and so leaves prose and code as they are.
+func Tokens(s, mark string) string {
+	lower := strings.ToLower(s)
+	for _, shape := range []shape{shapes[0], shapes[len(shapes)-2], shapes[len(shapes)-1]} {
+		if shape.suspects(lower) {
+			s = shape.re().ReplaceAllString(s, "${1}"+mark+"${2}")
+		}
+	}
+	return s
+}
+
 // Args is [Text] for a command line, where a flag and its value may be apart.
 func Args(args []string) []string {
 	out := make([]string, len(args))

@@ -27,6 +27,7 @@ type Broker struct {
 	began   time.Time
 	now     func() time.Time
 	cookies cookies
+	isLogin func(secret, token string) bool
 }
 
 type secret struct {
@@ -112,6 +113,13 @@ func (b *Broker) Issue(seed []byte) map[string]string {
 		issued[s.Name] = s.placeholder
 	}
 	return issued
+}
+
+// AcceptLogins lets a bearer token that was made inside pass at a secret's hosts. It comes before all use.
+func (b *Broker) AcceptLogins(isLogin func(secret, token string) bool) {
+	if b != nil {
+		b.isLogin = isLogin
+	}
 }
 
 // Missing says which sources gave nothing, and why.

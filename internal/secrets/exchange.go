@@ -100,7 +100,7 @@ func (x *exchange) swapHeader(name, value string) (string, *Refusal) {
 	scheme, rest, _ := strings.Cut(value, " ")
 	if rest = strings.TrimSpace(rest); find(value) != nil {
 		return x.spend(find(value), name)
-	} else if value == "" || rest == "" && strings.EqualFold(scheme, "bearer") {
+	} else if value == "" || strings.EqualFold(scheme, "bearer") && (rest == "" || find(rest) == nil && x.loggedIn(rest)) {
 		return value, nil
 	} else if s := find(rest); s != nil && len(scheme) <= 12 {
 		swapped, refusal := x.spend(s, name)
@@ -134,6 +134,10 @@ func (x *exchange) swapHeader(name, value string) (string, *Refusal) {
 	encoded := base64.StdEncoding.EncodeToString([]byte(strings.Join(parts, ":")))
 	x.Use.Swaps = append(x.Use.Swaps, newSwap(encoded, rest))
 	return scheme + " " + encoded, nil
+}
+
+func (x *exchange) loggedIn(token string) bool {
+	return x.isLogin != nil && slices.ContainsFunc(x.of(x.request.Host, x.request.Port), func(s *secret) bool { return x.isLogin(s.Name, token) })
 }
 
 func (x *exchange) spend(s *secret, header string) (string, *Refusal) {

@@ -106,22 +106,30 @@ func (a *authority) ask(ctx context.Context, q inquiry) policy.Decision {
 
 // AskHost implements gateway.Authority.
 func (a *authority) AskHost(ctx context.Context, conn net.Conn, host policy.Host, port uint16) policy.Decision {
-	return a.ask(ctx, inquiry{
+	return a.ask(ctx, hostInquiry(a.inside, conn, host, port))
+}
+
+func hostInquiry(inside sandbox.Inside, conn net.Conn, host policy.Host, port uint16) inquiry {
+	return inquiry{
 		Request: approvals.Request{Kind: event.Connect, Target: host.WithPort(port), Covers: host.Entry(port)},
 		decide:  func(p *policy.Policy) policy.Decision { return p.Decide(host, port) },
-		pid:     func() int { return a.inside.Owner(conn) },
+		pid:     func() int { return inside.Owner(conn) },
 		// A client that has sent all it has may still wait for the reply.
-		alive: func() bool { return !hungUp(conn) || a.inside.Owner(conn) != 0 },
-	})
+		alive: func() bool { return !hungUp(conn) || inside.Owner(conn) != 0 },
+	}
 }
 
 // AskRequest implements gateway.Authority.
 func (a *authority) AskRequest(ctx context.Context, conn net.Conn, q gateway.Question) policy.Decision {
-	return a.ask(ctx, inquiry{
+	return a.ask(ctx, requestInquiry(a.inside, conn, q))
+}
+
+func requestInquiry(inside sandbox.Inside, conn net.Conn, q gateway.Question) inquiry {
+	return inquiry{
 		Request: approvals.Request{Kind: event.HTTP, Target: q.Target, Redacted: q.Redacted, Exact: q.Exact, Covers: q.Covers},
 		decide:  func(*policy.Policy) policy.Decision { return q.Decision },
-		pid:     func() int { return a.inside.Owner(conn) }, alive: q.Waiting,
-	})
+		pid:     func() int { return inside.Owner(conn) }, alive: q.Waiting,
+	}
 }
 
 // hungUp reports whether the peer has stopped sending, without reading anything.

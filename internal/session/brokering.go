@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/gateway"
@@ -32,7 +34,7 @@ type brokered struct {
 const trustInside = "/run/oxpen/trust"
 
 func (r *run) secretsHost() secrets.Host {
-	return secrets.Host{Home: r.Places.Home, Root: r.root, Env: os.Environ()}
+	return secrets.Host{Home: r.Places.Home, Root: r.root, Env: append(os.Environ(), r.sources...)}
 }
 
 // concealed is for a command line, into which the user's shell may have put a secret.
@@ -85,6 +87,12 @@ func (r *run) broker() (err error) {
 		name, _, _ := strings.Cut(pair, "=")
 		return set[name] != ""
 	})
+	// A toolchain preset has such a password in a URL.
+	for name, placeholder := range b.placeholders {
+		for i, pair := range b.env {
+			b.env[i] = strings.ReplaceAll(pair, ":${"+name+"}@", ":"+url.QueryEscape(placeholder)+"@")
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(set)) {
 		b.env = append(b.env, name+"="+set[name])
 	}
@@ -126,7 +134,7 @@ func (r *run) brokeredMounts() (mounts []sandbox.Mount, err error) {
 
 // gitConfig has git offer a host's placeholder as its password, and take that host's SSH remotes over HTTPS.
 func (r *run) gitConfig() (config []byte) {
-	for _, s := range r.policy.Secrets {
+	for _, s := range r.policy.AgentSecrets() {
 		for _, host := range s.Hosts {
 			if len(s.Headers) > 0 && !slices.Contains(s.Headers, "authorization") || host == "*" {
 				continue
@@ -151,7 +159,7 @@ var (
 	baseURLs = "*_BASE_URL"
 )
 
-func (r *run) newGateway() *gateway.Gateway {
+func (r *run) newGateway(ctx context.Context, serving *sync.WaitGroup) *gateway.Gateway {
 	o := gateway.Options{Secrets: r.secrets, Budget: r.budget, Certificates: r.brokered.certificates, Proxy: gateway.HostProxy()}
 	names := slices.Clone(modelHosts)
 	for _, pair := range r.brokered.env {
@@ -167,5 +175,6 @@ func (r *run) newGateway() *gateway.Gateway {
 			o.ModelHosts = append(o.ModelHosts, host)
 		}
 	}
-	return gateway.New(r.authority, trafficRecorder{r.recorder}, o)
+	r.serveMCP(ctx, serving, &o)
+	return gateway.New(quietAuthority{r.authority, r.agent}, trafficRecorder{r.recorder}, o)
 }

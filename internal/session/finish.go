@@ -99,6 +99,9 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 			r.Notice("not every checkpoint could be taken: "+err.Error(), hint.Of(err))
 		}
 	}
+	if r.agent != nil && r.agent.parting != "" {
+		r.Notice(r.agent.parting, "")
+	}
 	if !r.launched {
 		r.closeBox()
 		runErr = errors.Join(r.recordEnd(exit, nil), runErr)
@@ -108,7 +111,7 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 		return nil, errors.Join(runErr, r.session.End(exit, nil))
 	}
 	changes, err := r.session.Changes()
-	out := &Outcome{Exit: exit, Session: r.session, Work: workOf(changes, err), Refusals: r.recorder.latest(), Notices: r.recorder.warnings(), Gauges: r.budget.Gauges()}
+	out := &Outcome{Exit: exit, Session: r.session, Work: workOf(changes, err), Refusals: slices.DeleteFunc(r.recorder.latest(), isQuiet), Notices: r.recorder.warnings(), Gauges: r.budget.Gauges()}
 	errs := []error{runErr, r.recordEnd(exit, changes), r.session.End(exit, changes)}
 	if changes != nil {
 		out.Work.Placeholders = changes.Placeholders()

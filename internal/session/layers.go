@@ -16,14 +16,21 @@ import (
 
 // layers are the parts of a run's policy, lowest first. Any may be missing.
 type layers struct {
+	toolchains   []*policy.Layer
+	agent        []*policy.Layer
 	user, file   *policy.Layer
 	repo         []*policy.Layer
 	flags, ports *policy.Layer
+	absent       func(*policy.Secret) bool // if set, tells a preset's key that the user has not set
 }
 
 func (l layers) merge() *policy.Policy {
-	all := slices.Concat([]*policy.Layer{l.user, l.file}, l.repo, []*policy.Layer{l.flags, l.ports})
-	return policy.Merge(slices.DeleteFunc(all, func(layer *policy.Layer) bool { return layer == nil })...)
+	all := slices.Concat(l.toolchains, l.agent, []*policy.Layer{l.user, l.file}, l.repo, []*policy.Layer{l.flags, l.ports})
+	p := policy.Merge(slices.DeleteFunc(all, func(layer *policy.Layer) bool { return layer == nil })...)
+	if l.absent != nil {
+		p.Secrets = slices.DeleteFunc(p.Secrets, l.absent)
+	}
+	return p
 }
 
 // userLayer loads the user's policy, or nil if there is none. A link to nothing is an error: it was meant to be one.
@@ -31,7 +38,15 @@ func (p Places) userLayer() (*policy.Layer, error) {
 	if _, err := os.Lstat(p.UserPolicy()); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return policy.Load(p.UserPolicy())
+	return loadLayer(p.UserPolicy())
+}
+
+func loadLayer(name string) (*policy.Layer, error) {
+	layer, err := policy.Load(name)
+	if rule := layer.Preset(); rule != "" {
+		return nil, hint.With(fmt.Errorf("%s: only a preset can have a [preset] table", rule), "move it to presets/NAME.toml, beside your own policy.toml")
+	}
+	return layer, err
 }
 
 // checkoutOf returns the folder that the key of a [repo] table names.
@@ -70,6 +85,12 @@ func (r *run) loadPolicy() (err error) {
 	if err := r.loadPolicyFile(); err != nil {
 		return err
 	}
+	own := r.layers.merge()
+	if r.layers.toolchains, r.sources, err = r.loadToolchains(own); err != nil {
+		return err
+	} else if err := r.loadAgent(own); err != nil {
+		return err
+	}
 	r.policy = r.layers.merge()
 	return checkPorts(r.policy)
 }
@@ -83,7 +104,7 @@ func (r *run) loadPolicyFile() (err error) {
 	if r.PolicyFile == "" {
 		return nil
 	}
-	switch r.layers.file, err = policy.Load(r.PolicyFile); {
+	switch r.layers.file, err = loadLayer(r.PolicyFile); {
 	case remembered && errors.Is(err, fs.ErrNotExist):
 		return hint.With(fmt.Errorf("session %s ran under %s, which is gone", r.Resume, r.PolicyFile), "name a policy with --policy")
 	case err != nil:

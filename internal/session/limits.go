@@ -58,6 +58,9 @@ func freeSpace(dir string) int64 {
 func (r *run) limits() []policy.Limit {
 	limits := slices.Clone(r.policy.Limits)
 	r.disk = diskMeter{dir: r.session.Dir(), free: freeSpace(r.session.Dir())}
+	if r.agent != nil {
+		r.disk.kept = r.agent.memory.Folder("")
+	}
 	if r.disk.measured = limitOn(r.policy, policy.Disk)+limitOn(r.policy, policy.FileSize) > 0; r.disk.measured {
 		r.disk.before, _ = r.disk.measure(time.Time{})
 	}
@@ -79,20 +82,23 @@ func (r *run) limits() []policy.Limit {
 
 // A diskMeter finds how much a session has grown in this run.
 type diskMeter struct {
-	dir          string
-	free, before int64 // at the start
-	measured     bool  // the session is walked; otherwise the disk's free room stands for it
+	dir, kept    string // the session's folder, and any that its agent shares with others
+	free, before int64  // at the start
+	measured     bool   // the session is walked; otherwise the disk's free room stands for it
 }
 
 // measure adds up what the sandbox can write to, and finds the largest file that was written since a time.
 func (m diskMeter) measure(since time.Time) (total, largest int64) {
 	entries, _ := os.ReadDir(m.dir) // it is the session's own
 	linked, blind := map[uint64]bool{}, false
+	tops := []string{m.kept}
 	for _, top := range entries {
-		if !slices.ContainsFunc([]string{"upper", "home", "cache-", "private-"}, func(prefix string) bool { return strings.HasPrefix(top.Name(), prefix) }) {
-			continue
+		if slices.ContainsFunc([]string{"upper", "home", "cache-", "private-"}, func(prefix string) bool { return strings.HasPrefix(top.Name(), prefix) }) {
+			tops = append(tops, filepath.Join(m.dir, top.Name()))
 		}
-		_ = filepath.WalkDir(filepath.Join(m.dir, top.Name()), func(_ string, entry fs.DirEntry, err error) error { // files come and go
+	}
+	for _, top := range tops {
+		_ = filepath.WalkDir(top, func(_ string, entry fs.DirEntry, err error) error { // files come and go
 			if blind = blind || errors.Is(err, fs.ErrPermission); entry == nil {
 				return nil
 			} else if info, err := entry.Info(); err != nil {

@@ -91,6 +91,8 @@ func (r *recorder) digest(events []event.Event, err error) (notices []event.Even
 		switch {
 		case e.Kind == event.Limit || e.Kind == event.Alert:
 			notices = append(notices, e)
+		case isQuiet(Refusal{Event: e}):
+			r.remember(e)
 		case e.Denied() && e.Kind != event.Approval:
 			r.remember(e)
 			r.refused = append(r.refused[max(len(r.refused)+1-runOfRefusals, 0):], time.Now())

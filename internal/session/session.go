@@ -95,6 +95,7 @@ type Request struct {
 	PolicyFile         string
 	Allow              []string
 	Publish, HostPorts []string
+	AgentPrompts       bool // the agent's preset leaves its own questions on
 	Remove             bool // discard the session afterwards
 	Hold               bool // a request that needs approval waits for it, and is not refused at once
 	Prompts            bool // and is shown to whoever has a terminal in the session
@@ -118,6 +119,7 @@ type run struct {
 	root, dir string
 	policy    *policy.Policy
 	fileHash  string // of PolicyFile
+	agent     *agent // nil if the command has no preset
 	host      *hostview.View
 	session   *workspace.Session
 	view      *workspace.View
@@ -132,6 +134,8 @@ type run struct {
 	launched  bool       // the command itself got to run
 
 	secrets  *secrets.Broker
+	sources  []string // NAME=VALUE, for the presets' secrets that are in no variable of the host
+	servers  servers
 	brokered brokered
 	budget   *budget.Budget
 	allowed  map[policy.Resource]int64 // of the resources that are polled
@@ -154,7 +158,10 @@ func (s *Supervisor) Run(ctx context.Context, req Request) (*Outcome, error) {
 	if err := workspace.CheckRoot(r.root, s.Places.Home, s.Places.own()); err != nil {
 		return nil, err
 	}
-	var err error
+	err := r.findAgent()
+	if err != nil {
+		return nil, err
+	}
 	if r.box, err = s.Backend.Create(); err != nil {
 		return nil, err
 	}
@@ -185,10 +192,14 @@ func (r *run) prepare(ctx context.Context) error {
 	if err := r.Places.MakeState(); err != nil {
 		return err
 	}
-	r.secrets = secrets.Load(ctx, r.policy.Secrets, r.secretsHost())
+	r.secrets = secrets.Load(ctx, r.policy.AgentSecrets(), r.secretsHost())
 	var beside errgroup.Group
 	beside.Go(func() (err error) {
 		r.host, err = r.chooseView(r.root, r.policy, r.Command[0])
+		if err == nil && r.agent != nil {
+			r.host.ShowInHome(r.agent.Install)
+			r.host.Notices = append(r.host.Notices, r.agent.copies.Notices...)
+		}
 		return err
 	})
 	open := inBackground(r.OpenHistory)

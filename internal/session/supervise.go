@@ -19,7 +19,9 @@ import (
 
 // supervise runs the command, and returns when nothing of it is left.
 func (r *run) supervise(ctx context.Context) (exit int, err error) {
-	if err := r.broker(); err != nil {
+	if err := r.checkServers(); err != nil {
+		return 0, err
+	} else if err := r.broker(); err != nil {
 		return 0, err
 	}
 	streams, err := r.OpenConsole(r.session, r.policy.Clipboard.On)
@@ -38,7 +40,7 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 		err = errors.Join(err, streams.Close())
 	}()
 	spec := sandbox.Spec{
-		Command: r.concealed(r.Command), Dir: r.dir, Home: r.Places.Home, Nested: r.policy.Nested.On, Env: r.environment(r.dir),
+		Command: r.commandLine(), Dir: r.dir, Home: r.Places.Home, Nested: r.policy.Nested.On, Env: r.environment(r.dir),
 		Stdio: streams.Stdio(), Signals: r.signals, Limits: kernelLimits(r.policy), HostPorts: hostPorts(r.policy),
 		Ready: func(e sandbox.Endpoints) error {
 			users, err := r.begin(e.Inside)
@@ -50,10 +52,12 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 			if err != nil {
 				return errors.Join(err, e.Connections.Close(), e.DNS.Close(), e.Control.Close())
 			}
-			serving.Go(func() { r.newGateway().Serve(ctx, e.DNS, append(e.HostPorts, e.Connections)...) })
+			gateway := r.newGateway(ctx, &serving)
+			serving.Go(func() { gateway.Serve(ctx, e.DNS, append(e.HostPorts, e.Connections)...) })
 			serving.Go(func() { r.enforceLimits(ctx, e.Probe) })
 			serving.Go(func() { acceptAll(ctx, e.Control, 64, func(conn net.Conn) { r.serveInside(ctx, conn) }) })
 			serving.Go(func() { acceptAll(ctx, users, 256, func(conn net.Conn) { r.serveUser(ctx, conn) }) })
+			serving.Go(func() { r.keepLogins(ctx) })
 			serving.Go(func() { r.relay(ctx, streams) })
 			r.ready = true
 			r.announce(e.Skipped)
@@ -65,7 +69,13 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 				r.Started()
 			}
 		},
-		Exec:    func(p sandbox.Process) error { return r.authority.exec(p) },
+		Exec: func(p sandbox.Process) error {
+			err := r.authority.exec(p)
+			if err == nil {
+				r.openCallback(p)
+			}
+			return err
+		},
 		Exited:  r.timeline.end,
 		Refused: func(p sandbox.Process, call string) { r.recorder.refusedCall(p, call) },
 		Stopped: streams.Suspend,
@@ -128,10 +138,11 @@ func (r *run) start(ctx context.Context, spec sandbox.Spec) (int, error) {
 	mounts, err := r.host.Prepare(r.session.Dir(), r.view.Scratch, r.view.HomeFiles)
 	shared, sharedErr := sharedMount(r.session.Dir())
 	brokered, brokerErr := r.brokeredMounts()
-	if err = errors.Join(err, sharedErr, brokerErr); err != nil {
+	kept, agentErr := r.furnish()
+	if err = errors.Join(err, sharedErr, brokerErr, agentErr); err != nil {
 		return 0, fmt.Errorf("making the session's home and caches: %w", err)
 	}
-	spec.Mounts = slices.Concat(mounts, r.view.Mounts, []sandbox.Mount{shared}, brokered)
+	spec.Mounts = slices.Concat(mounts, kept, r.view.Mounts, []sandbox.Mount{shared}, brokered)
 	return r.box.Run(ctx, spec)
 }
 

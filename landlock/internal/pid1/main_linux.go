@@ -18,6 +18,7 @@ import (
 	"github.com/oxpen/oxpen/landlock/internal/rootfs"
 	"github.com/oxpen/oxpen/landlock/internal/seccomp"
 	"github.com/oxpen/oxpen/landlock/internal/wire"
+	"github.com/oxpen/oxpen/sandbox"
 )
 
 // Main never returns.
@@ -55,14 +56,15 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	m, pipes, err := conn.Receive()
+	m, fds, err := conn.Receive()
 	if err != nil {
 		return 0, err
 	}
-	if err := cmp.Or(root.Enter(m.Setup), network.Wait()); err != nil {
+	borrowed, pipes := fds[:m.Setup.Borrowed], fds[m.Setup.Borrowed:]
+	if err := cmp.Or(root.Enter(m.Setup, borrowed), network.Wait()); err != nil {
 		return 0, err
 	}
-	if err := openHostPorts(conn, m.Setup.HostPorts); err != nil {
+	if err := cmp.Or(openHostPorts(conn, m.Setup.HostPorts), lend(conn, m.Setup.Mounts)); err != nil {
 		return 0, err
 	}
 	cmd, err := newCommand(0, m.Setup, pipes)
@@ -102,6 +104,22 @@ func openHostPorts(conn *wire.Conn, ports []uint16) error {
 		}
 		if err != nil {
 			return fmt.Errorf("opening port %d in the sandbox: %w", port, err)
+		}
+	}
+	return nil
+}
+
+// lend makes all loans now, because init is about to give up the power to.
+func lend(conn *wire.Conn, mounts []sandbox.Mount) error {
+	for _, m := range mounts {
+		for range m.Loans {
+			fd, err := rootfs.Lend(m.Path)
+			if err == nil {
+				err = errors.Join(conn.Send(wire.Message{Type: wire.Loan, Path: m.Path}, fd), unix.Close(fd))
+			}
+			if err != nil {
+				return fmt.Errorf("lending %s: %w", m.Path, err)
+			}
 		}
 	}
 	return nil

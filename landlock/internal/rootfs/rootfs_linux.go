@@ -49,13 +49,20 @@ func Begin() (*Root, error) {
 }
 
 // Enter adds what setup asks for, and makes the root the caller's. The host's is then gone.
-func (r *Root) Enter(setup wire.Setup) error {
+// It takes over borrowed, which has a detached mount for each that is Borrowed.
+func (r *Root) Enter(setup wire.Setup, borrowed []int) error {
 	steps := []step{r.scratch("/var/tmp")}
 	if setup.HostRoot {
 		steps = append(steps, step{path: "/proc", do: r.guardProc})
 	}
 	for _, m := range setup.Mounts {
-		steps = append(steps, step{m.Path, m.Optional, func() error { return r.mount(m) }})
+		do := func() error { return r.mount(m) }
+		if m.Kind == sandbox.Borrowed {
+			mount := borrowed[0]
+			borrowed, r.Writable = borrowed[1:], append(r.Writable, m.Path)
+			do = func() error { return r.attach(m.Path)(mount, nil) }
+		}
+		steps = append(steps, step{m.Path, m.Optional, do})
 	}
 	if err := r.take(append(steps, r.etcSteps(setup)...)); err != nil {
 		return err
@@ -65,6 +72,9 @@ func (r *Root) Enter(setup wire.Setup) error {
 	}
 	return nil
 }
+
+// Lend returns a detached copy of what is mounted at name and beneath it, once the root is entered.
+func Lend(name string) (int, error) { return clone(unix.AT_FDCWD, name, writable) }
 
 func (r *Root) take(steps []step) error {
 	// A parent's path sorts before its children's.

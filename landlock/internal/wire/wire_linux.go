@@ -24,7 +24,7 @@ type Type uint8
 
 // The first three happen once for each task, in this order. A further task's Sealed has only its terminal.
 const (
-	Prepare  Type = iota + 1 // to init: Setup, with a descriptor for each Pipe stream
+	Prepare  Type = iota + 1 // to init: Setup, with a descriptor for each Borrowed mount and then each Pipe stream
 	Sealed                   // from init: Skipped, with the descriptors listed below
 	Start                    // to init
 	Signal                   // to init: Signal
@@ -36,6 +36,7 @@ const (
 	Started                  // from init: the first command runs
 	Listener                 // from init, before Sealed: one of the HostPorts
 	Socket                   // to init: Family; from init: a socket of the sandbox's network, or none
+	Loan                     // from init, before Sealed: a detached copy of the mount at Path
 )
 
 // The descriptors of a Sealed message, in order.
@@ -57,6 +58,7 @@ type Message struct {
 	Rename   RenameCall
 	ExitCode int
 	Family   int
+	Path     string
 	Failure  Failure
 }
 
@@ -75,6 +77,7 @@ type Setup struct {
 	Command, Env []string
 	Dir, Home    string
 	Mounts       []sandbox.Mount
+	Borrowed     int // how many of the mounts are
 	Stdio        [3]Stream
 	Nested       bool
 	Pinned       bool // to some processors, which it may not leave

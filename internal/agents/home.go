@@ -1,0 +1,268 @@
+package agents
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/redact"
+)
+
+// A Host is the user's side of a run. Its paths are absolute and hold no link.
+type Host struct {
+	Home string
+	Root string   // the workspace
+	Own  []string // oxpen's state and configuration
+}
+
+// Copies are the user's files that a preset brings along, as they are on the host.
+type Copies struct {
+	Notices []string
+
+	preset   *Preset
+	host     Host
+	settings map[string]tree
+	files    map[string]file
+	size     int64
+	seen     int
+}
+
+type file struct {
+	data []byte
+	mode fs.FileMode
+}
+
+const maxCopied, maxCopies, maxDepth = 100 << 20, 20_000, 16
+
+// Read takes what the preset copies. It leaves out, with a notice, what it cannot read or make sense of.
+func (p *Preset) Read(host Host) *Copies {
+	c := &Copies{preset: p, host: host, settings: map[string]tree{}, files: map[string]file{}}
+	for _, entry := range p.Copy {
+		name, keys, some := strings.Cut(entry, "#")
+		c.walk(name, 0, "")
+		f, ok := c.files[name]
+		if !ok || !isSettings(name) {
+			continue
+		}
+		delete(c.files, name)
+		t, err := decode(name, f.data)
+		if err != nil {
+			c.Notices = append(c.Notices, fmt.Sprintf("~/%s is left out, because it cannot be read as settings", name))
+			continue
+		}
+		maps.DeleteFunc(t, func(key string, _ any) bool { return some && !slices.Contains(strings.Split(keys, ","), key) })
+		c.settings[name] = t
+	}
+	if c.size > maxCopied || c.seen > maxCopies {
+		c.Notices = append(c.Notices, fmt.Sprintf("some of %s's files are left out, because they are over 100 MB or %d files", p.Command, maxCopies))
+	}
+	return c
+}
+
+// logins are the names under which the known agents keep theirs.
+var logins = []string{".credentials.json", "auth.json", "oauth_creds.json"}
+
+// walk follows the user's own links, since dotfiles are often kept elsewhere: those at a depth of 0 and 1. What
+// lies deeper may be a stranger's plugin, whose links must stay within top, the folder that holds it.
+func (c *Copies) walk(name string, depth int, top string) {
+	if c.seen++; c.seen > maxCopies || depth > maxDepth || slices.Contains(c.preset.Login, name) || path.Base(name) == ".git" {
+		return
+	}
+	source, ok := c.host.resolve(filepath.Join(c.host.Home, name))
+	if depth <= 1 {
+		top = source
+	}
+	info, err := os.Stat(source)
+	if !ok || err != nil || redact.SecretName(path.Base(source)) || slices.Contains(logins, path.Base(source)) || disk.Within(c.host.Home, source) ||
+		!disk.Within(source, top) && !disk.Within(source, "/nix/store") || slices.ContainsFunc(c.host.Own, func(dir string) bool { return disk.Within(source, dir) }) {
+		return
+	}
+	if info.IsDir() {
+		entries, _ := os.ReadDir(source) // what the user cannot list, the agent cannot either
+		for _, entry := range entries {
+			c.walk(path.Join(name, entry.Name()), depth+1, top)
+		}
+	} else if c.size += info.Size(); info.Mode().IsRegular() && c.size <= maxCopied {
+		if data, err := os.ReadFile(source); err == nil {
+			c.files[name] = file{data, info.Mode().Perm() | 0o600}
+		}
+	}
+}
+
+// resolve follows the links in a path, unless it ever leads into the workspace.
+func (h Host) resolve(name string) (string, bool) {
+	target, hops := "/", 0
+	for rest := strings.Split(name, "/"); len(rest) > 0; {
+		next := filepath.Join(target, rest[0])
+		to, err := os.Readlink(next)
+		if rest = rest[1:]; disk.Within(next, h.Root) || hops > 40 {
+			return "", false
+		} else if err != nil {
+			target = next
+		} else if hops, rest = hops+1, append(strings.Split(to, "/"), rest...); filepath.IsAbs(to) {
+			target = "/"
+		}
+	}
+	return target, true
+}
+
+// Variable returns what the settings give a variable in a table named env, or where the preset says.
+func (c *Copies) Variable(name string) string {
+	for _, file := range slices.Sorted(maps.Keys(c.settings)) {
+		for _, key := range slices.Concat(c.preset.Aliases[name], []string{"env." + name}) {
+			if value := lookUp(c.settings[file], key); value != "" {
+				return value
+			}
+		}
+	}
+	return ""
+}
+
+// Facts are what a run puts in the agent's settings.
+type Facts struct {
+	Prompts      bool
+	Placeholders map[string]string // by variable
+	BaseURLs     map[string]string // likewise
+	Servers      map[string]string // the URL of each MCP server
+	Conceal      func(string) string
+}
+
+// clean leaves a secret's placeholder in the place of its value, and no other key.
+func (f Facts) clean(key, text string) string {
+	if placeholder := f.Placeholders[key]; placeholder != "" {
+		return placeholder
+	} else if concealed := f.Conceal(text); concealed != text {
+		return concealed
+	}
+	return withhold(key, text)
+}
+
+func (f Facts) cleanText(name, text string) string {
+	if ext := path.Ext(name); ext != ".yml" && ext != ".yaml" {
+		return redact.Tokens(f.Conceal(text), withheld)
+	}
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		setting := strings.Trim(line, " \t\r-")
+		lines[i] = strings.Replace(line, setting, f.clean("", setting), 1)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// fillers returns one for each time that a setting applies.
+func (f Facts) fillers(s Setting, workspace string) (fillers []*strings.Replacer) {
+	pairs := []string{"{workspace}", workspace}
+	for name, value := range f.BaseURLs {
+		pairs = append(pairs, "{"+name+"}", value)
+	}
+	for name, value := range f.Placeholders {
+		pairs = append(pairs, "{"+name+":20}", value[max(len(value)-20, 0):])
+	}
+	if s.When == "" || s.When == "unattended" && !f.Prompts || f.Placeholders[s.When] != "" {
+		return []*strings.Replacer{strings.NewReplacer(pairs...)}
+	}
+	for name, url := range f.Servers {
+		if s.When == "mcp" {
+			fillers = append(fillers, strings.NewReplacer(slices.Concat(pairs, []string{"{name}", name, "{url}", url})...))
+		}
+	}
+	return fillers
+}
+
+// Write puts the copies and the preset's settings in a session's home, over what an earlier run has left.
+func (c *Copies) Write(home string, f Facts) error {
+	settings, files := map[string]tree{}, map[string]file{}
+	for name, t := range c.settings {
+		settings[name] = rewrite("", t, same, f.clean).(tree)
+	}
+	for name, copied := range c.files {
+		if t, err := decode(name, copied.data); err == nil && configures().MatchString(path.Base(name)) {
+			settings[name] = rewrite("", t, same, f.clean).(tree)
+			continue
+		} else if !bytes.Contains(copied.data, []byte{0}) {
+			copied.data = []byte(f.cleanText(name, string(copied.data)))
+		}
+		files[name] = copied
+	}
+	for _, s := range c.preset.Settings {
+		if settings[s.File] == nil {
+			settings[s.File] = tree{}
+		}
+		if lookUp(c.settings[s.File], s.Unless) != "" {
+			continue
+		}
+		text, _ := decode(s.File, []byte(s.Text)) // it was checked
+		for _, fill := range f.fillers(s, c.host.Root) {
+			// A declared server takes the place of the user's own entry of that name.
+			merge(settings[s.File], rewrite("", text, fill.Replace, func(_, text string) string { return fill.Replace(text) }).(tree), fill.Replace("{name}"))
+		}
+	}
+	for name, t := range settings {
+		data, err := encode(name, t)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		files[name] = file{data, 0o600}
+	}
+	root, err := os.OpenRoot(home)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := c.preset.clear(root); err != nil {
+		return err
+	}
+	for name, f := range files {
+		if err := replace(root, name, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// clear removes an earlier run's copies, and whatever it has put in the place of their folders.
+func (p *Preset) clear(home *os.Root) error {
+	names := slices.Concat(p.Copy, p.Keep)
+	for _, login := range p.Login {
+		names = append(names, path.Dir(login))
+	}
+	for _, s := range p.Settings {
+		names = append(names, s.File)
+	}
+	for i, entry := range names {
+		name, _, _ := strings.Cut(entry, "#")
+		for _, dir := range append(disk.Parents(name), name) {
+			if info, err := home.Lstat(dir); err == nil && (!info.IsDir() || dir == name && i < len(p.Copy)) {
+				if err := home.RemoveAll(dir); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// replace writes a file so that nobody sees half of it.
+func replace(root *os.Root, name string, f file) error {
+	fresh := fmt.Sprintf("%s.oxpen-%d", name, os.Getpid())
+	if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.RemoveAll(fresh)); err != nil {
+		return err
+	}
+	out, err := root.OpenFile(fresh, os.O_WRONLY|os.O_CREATE|os.O_EXCL, f.mode)
+	if err != nil {
+		return err
+	}
+	_, err = out.Write(f.data)
+	if err = errors.Join(err, out.Close()); err != nil {
+		return errors.Join(err, root.Remove(fresh))
+	}
+	return root.Rename(fresh, name)
+}
