@@ -34,6 +34,7 @@ func mock(ts *testscript.TestScript, _ bool, args []string) {
 			Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				requests.Println(r.Method, r.Host+r.RequestURI)
 				mux.ServeHTTP(w, r)
+				_, _ = io.Copy(io.Discard, r.Body) // or curl may take the stream's end for an error
 			}),
 			ConnState: func(_ net.Conn, state http.ConnState) {
 				if state == http.StateNew {

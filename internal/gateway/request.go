@@ -48,6 +48,10 @@ func (x *inspection) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.lookForStrays([]byte(c.target + "\n" + head.String()))
 	}
 	if failure := c.serve(w); failure != nil {
+		// Some clients of HTTP/2 drop an answer that cuts their upload short.
+		if r.ProtoMajor == 2 && r.ContentLength > 0 && r.ContentLength <= maxSearched && r.Header.Get("Expect") == "" {
+			_, _ = io.Copy(io.Discard, r.Body) // it is refused either way
+		}
 		failure.answer(w)
 	}
 }
