@@ -33,11 +33,12 @@ const (
 	Alert    Kind = "alert"    // which one
 	Publish  Kind = "publish"  // the address on the host, and the port inside
 	Restore  Kind = "restore"  // the rewind, fork or sync
+	Boundary Kind = "boundary" // what was looked at
 )
 
 // Kinds lists the kinds of event that this release records.
 func Kinds() []Kind {
-	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share, Restore, HTTP, MCP, Result, Usage, Limit, Alert, Publish}
+	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share, Restore, HTTP, MCP, Result, Usage, Limit, Alert, Publish, Boundary}
 }
 
 // A Change says what became of a file.
@@ -68,6 +69,8 @@ type Event struct {
 
 	Backend    string  `json:"backend,omitempty"`     // Start
 	PolicyHash string  `json:"policy_hash,omitempty"` // Start
+	Policy     string  `json:"policy,omitempty"`      // Start: all layers, as `oxpen policy show` prints them
+	Observed   string  `json:"observed,omitempty"`    // Boundary: what held the run in, as JSON
 	BaseCommit string  `json:"base_commit,omitempty"` // Start
 	Exit       *int    `json:"exit,omitempty"`        // End
 	Duration   float64 `json:"duration,omitempty"`    // End, Result: in seconds

@@ -43,6 +43,14 @@ var keys = map[string]func(*Layer, setting) *problem{
 	"commands.ask":     func(l *Layer, s setting) *problem { return s.each(intoCommands(&l.commands.ask)) },
 	"commands.deny":    func(l *Layer, s setting) *problem { return s.each(intoCommands(&l.commands.deny)) },
 
+	"history.keep":            func(l *Layer, s setting) *problem { return s.toSpan(&l.history.keep) },
+	"history.keep_security":   func(l *Layer, s setting) *problem { return s.toSpan(&l.history.keepSecurity) },
+	"history.record_terminal": func(l *Layer, s setting) *problem { return s.toSwitch(&l.history.recordTerminal) },
+	"history.file_access":     func(l *Layer, s setting) *problem { return s.toSwitch(&l.history.fileAccess) },
+
+	"vm.image":    (*Layer).setImage,
+	"vm.packages": func(l *Layer, s setting) *problem { return s.each(into(&l.vm.Packages, packageName)) },
+
 	"approvals.timeout": (*Layer).setTimeout,
 
 	"sandbox.nested":    func(l *Layer, s setting) *problem { return s.toSwitch(&l.nested) },
@@ -50,12 +58,12 @@ var keys = map[string]func(*Layer, setting) *problem{
 }
 
 var (
-	tables = []string{"files", "env", "network", "commands", "approvals", "sandbox", "git"}
+	tables = []string{"files", "env", "network", "commands", "approvals", "sandbox", "git", "history", "vm"}
 	// openTables have keys of the user's own choosing.
 	openTables = []string{"env.set", "network.hosts"}
 	// unenforced keys belong to the format, but to accept one would promise what this release does not do.
 	unenforced = []string{
-		"forbid", "history", "vm", "test",
+		"forbid", "test",
 	}
 )
 

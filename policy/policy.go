@@ -100,6 +100,8 @@ type Layer struct {
 	servers    []*Server
 	toolchains toolchains
 	preset     string
+	history    history
+	vm         VM
 
 	commands struct {
 		allow, ask, deny []commandRule
@@ -129,13 +131,15 @@ type Policy struct {
 	Limits  []Limit   // those that a layer sets
 	// Publish opens the sandbox's ports on the host's loopback, and HostPorts the host's in the sandbox.
 	Publish, HostPorts []Port
+	History            History
+	VM                 VM
 
 	layers []*Layer // highest first
 }
 
 // Merge stacks layers, lowest first, on the built-in defaults.
 func Merge(layers ...*Layer) *Policy {
-	p := &Policy{Env: Env{Set: map[string]string{}}, Timeout: 5 * time.Minute, layers: slices.Clone(layers)}
+	p := &Policy{Env: Env{Set: map[string]string{}}, Timeout: 5 * time.Minute, History: defaultHistory(), layers: slices.Clone(layers)}
 	slices.Reverse(p.layers)
 	for _, l := range layers {
 		p.Files.Read = append(p.Files.Read, l.files.Read...)
@@ -151,6 +155,8 @@ func Merge(layers ...*Layer) *Policy {
 		p.Publish = replaced(p.Publish, l.publish, Port.key)
 		p.HostPorts = replaced(p.HostPorts, l.hostPorts, Port.key)
 		p.Timeout = cmp.Or(l.timeout, p.Timeout)
+		p.History = p.History.under(l.history)
+		p.VM = VM{cmp.Or(l.vm.Image, p.VM.Image), append(p.VM.Packages, l.vm.Packages...)}
 		if l.nested.Rule != "" {
 			p.Nested = l.nested
 		}

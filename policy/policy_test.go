@@ -124,7 +124,7 @@ func TestParseRefuses(t *testing.T) {
 		"approvals.timeout = 5":                           "with its unit",
 		"[repo.relative]":                                 "/path/to/checkout",
 		"[repo.'/a'.network]\nalow = []":                  "p:2: unknown key",
-		"[history]\nkeep = '1h'":                          "cannot enforce history",
+		"[history]\nkeep = 'long'":                        "history.keep cannot be",
 		"network.allow = 'example.com'":                   "p:1: ",
 		"network.allow = [\n'a.test',\n'a b']":            "p:3: ",
 		"network.allow = ['localhost']":                   "sandbox itself",

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -94,12 +95,12 @@ func (a *app) rootCommand() *cobra.Command {
 		root.AddCommand(a.whyCommand(), requestCommand(), versionCommand())
 		return root
 	}
-	for _, cmd := range []*cobra.Command{
+	for _, cmd := range slices.Concat([]*cobra.Command{
 		a.runCommand(), a.lsCommand(), a.logCommand(), a.diffCommand(), a.reviewCommand(), a.applyCommand(), a.undoCommand(), a.syncCommand(),
 		a.checkpointsCommand(), a.rewindCommand(), a.forkCommand(), a.rmCommand(), a.gcCommand(),
 		a.attachCommand(), a.execCommand(), a.stopCommand(), a.shareCommand(), a.publishCommand(),
 		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.grantsCommand(), a.revokeCommand(), a.doctorCommand(),
-	} {
+	}, a.replayCommands(), a.historyCommands(), a.reportCommands(), a.policyCommands(), a.vmCommands()) {
 		cmd.PreRunE = func(*cobra.Command, []string) error { return a.locate() }
 		root.AddCommand(cmd)
 	}

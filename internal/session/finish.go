@@ -9,12 +9,24 @@ import (
 	"time"
 
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/budget"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/hostview"
 	"github.com/oxpen/oxpen/policy"
 	"github.com/oxpen/oxpen/sandbox"
 	"github.com/oxpen/oxpen/workspace"
 )
+
+// An Outcome is how a run ended.
+type Outcome struct {
+	Exit     int
+	Session  *workspace.Session
+	Work     Work
+	Refusals []Refusal // the latest last
+	Removed  bool
+	Notices  []event.Event // warnings, stops and alerts
+	Gauges   []budget.Gauge
+}
 
 // Work is what a session holds that the checkout does not.
 type Work struct {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/policy"
 )
 
@@ -69,6 +70,11 @@ func (p Places) repoLayers(user *policy.Layer, root string) (tables []*policy.La
 	return tables
 }
 
+// layering is what a run knows of its policy's files.
+type layering struct {
+	fileHash string // of PolicyFile
+}
+
 func (r *run) loadPolicy() (err error) {
 	if r.layers.user, err = r.Places.userLayer(); err != nil {
 		return err
@@ -121,4 +127,21 @@ func (r *run) loadPolicyFile() (err error) {
 		return hint.With(fmt.Errorf("%s has changed since session %s ran under it", r.PolicyFile, r.Resume), "read it, then name it again with --policy")
 	}
 	return nil
+}
+
+func (r *run) announcePolicy() {
+	own := filepath.Join(r.root, "oxpen.toml")
+	if _, err := os.Lstat(own); err == nil && r.PolicyFile == "" {
+		rel, _ := filepath.Rel(r.Places.Dir, own)
+		r.Notice("this repository's oxpen.toml is not loaded", "read it, then use it with --policy "+text.Command([]string{rel}))
+	}
+}
+
+// effective is the run's policy as the history keeps it.
+func (r *run) effective() string { return "" }
+
+// Policy is the one that a new run in this checkout would have, without presets or flags.
+func (p Places) Policy() (*policy.Policy, error) {
+	user, err := p.userLayer()
+	return layers{user: user, repo: p.repoLayers(user, p.Root)}.merge(), err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/policy"
 	"github.com/oxpen/oxpen/sandbox"
+	"github.com/oxpen/oxpen/workspace"
 )
 
 const (
@@ -20,6 +21,22 @@ const (
 	maxRefusals    = 100      // different ones that are kept for `oxpen why`; the history has all
 	maxNotices     = 1000
 )
+
+// A History stores events.
+type History interface {
+	// Begin returns the journal for one run.
+	Begin(workspace.Info) (Journal, error)
+}
+
+// A Journal takes the events of one run.
+type Journal interface {
+	// Note records events so that they survive a kill. Others can read them soon, or after Flush.
+	Note(...event.Event) error
+	Flush() error
+	// Paused calls f when this process can be suspended without locking others out.
+	Paused(f func())
+	Close() error
+}
 
 // A Refusal is something that was refused, or a host that was allowed and could not be reached, once or more.
 type Refusal struct {

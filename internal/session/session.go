@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -35,35 +34,6 @@ const ExitFailed = 125
 
 // ExitLimit is that of a run which a limit has stopped.
 const ExitLimit = 124
-
-// A History stores events.
-type History interface {
-	// Begin returns the journal for one run.
-	Begin(workspace.Info) (Journal, error)
-}
-
-// A Journal takes the events of one run.
-type Journal interface {
-	// Note records events so that they survive a kill. Others can read them soon, or after Flush.
-	Note(...event.Event) error
-	Flush() error
-	// Paused calls f when this process can be suspended without locking others out.
-	Paused(f func())
-	Close() error
-}
-
-// A Console is the user's end of the command's streams and signals.
-type Console interface {
-	Stdio() [3]sandbox.Stream
-	Signals() <-chan syscall.Signal
-	// Start takes over the sandbox's terminal, if it has one. The session's socket listens by then.
-	Start(master *os.File) error
-	// Suspend is called when the command stops, which goes on when it returns.
-	Suspend()
-	// Hurry lets Close give up on output that nobody reads.
-	Hurry()
-	Close() error
-}
 
 // A Supervisor runs commands in sessions.
 type Supervisor struct {
@@ -101,24 +71,12 @@ type Request struct {
 	Prompts            bool // and is shown to whoever has a terminal in the session
 }
 
-// An Outcome is how a run ended.
-type Outcome struct {
-	Exit     int
-	Session  *workspace.Session
-	Work     Work
-	Refusals []Refusal // the latest last
-	Removed  bool
-	Notices  []event.Event // warnings, stops and alerts
-	Gauges   []budget.Gauge
-}
-
 // A run is a Request under way.
 type run struct {
 	*Supervisor
 	Request
 	root, dir string
 	policy    *policy.Policy
-	fileHash  string // of PolicyFile
 	agent     *agent // nil if the command has no preset
 	host      *hostview.View
 	session   *workspace.Session
@@ -143,8 +101,12 @@ type run struct {
 	ports    ports
 	limited  atomic.Bool // a limit has ended the run
 
-	timeline       *timeline
-	lastCheckpoint func() error // nil until the run has begun
+	timeline *timeline
+	layering
+	changing
+	taping
+	watching
+	machine
 }
 
 // Run carries out req. It returns an Outcome if the command ran, even with an error.
@@ -263,11 +225,7 @@ func values(entries []policy.Entry) (list []string) {
 // announce says what the user could not guess about the run that is about to start.
 func (r *run) announce(skipped []*sandbox.MountError) {
 	const few = 5
-	own := filepath.Join(r.root, "oxpen.toml")
-	if _, err := os.Lstat(own); err == nil && r.PolicyFile == "" {
-		rel, _ := filepath.Rel(r.Places.Dir, own)
-		r.Notice("this repository's oxpen.toml is not loaded", "read it, then use it with --policy "+text.Command([]string{rel}))
-	}
+	r.announcePolicy()
 	if hidden := r.view.Hidden; len(hidden) > 0 {
 		r.Notice("hidden from the sandbox: "+text.List(hidden, few), "to show a file, add it to files.show in "+r.Places.UserPolicy())
 	}

@@ -24,7 +24,7 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 	} else if err := r.broker(); err != nil {
 		return 0, err
 	}
-	streams, err := r.OpenConsole(r.session, r.policy.Clipboard.On)
+	streams, err := r.openConsole()
 	if err != nil {
 		return 0, err
 	}
@@ -143,7 +143,7 @@ func (r *run) start(ctx context.Context, spec sandbox.Spec) (int, error) {
 		return 0, fmt.Errorf("making the session's home and caches: %w", err)
 	}
 	spec.Mounts = slices.Concat(mounts, kept, r.view.Mounts, []sandbox.Mount{shared}, brokered)
-	return r.box.Run(ctx, spec)
+	return r.box.Run(ctx, r.fitted(r.witness(spec)))
 }
 
 // begin records the start, and returns the socket for the user's other commands.
@@ -160,7 +160,7 @@ func (r *run) begin(inside sandbox.Inside) (net.Listener, error) {
 	rec := &recorder{journal: journal, session: info.ID, conceal: r.secrets.Conceal, warned: r.Warned}
 	err = rec.note(event.Event{
 		Kind: event.Start, Target: info.Command, Cwd: r.dir,
-		Backend: r.BackendName, PolicyHash: r.policy.Hash(), BaseCommit: info.BaseCommit,
+		Backend: r.BackendName, PolicyHash: r.policy.Hash(), Policy: r.effective(), BaseCommit: info.BaseCommit,
 	})
 	if err != nil {
 		return nil, err
@@ -170,7 +170,7 @@ func (r *run) begin(inside sandbox.Inside) (net.Listener, error) {
 	a.policy.Store(r.policy)
 	r.recorder, r.authority = rec, a
 	r.budget = budget.New(r.limits(), func(e event.Event) { _ = rec.Record(e) }) // the next event meets a failure
-	r.lastCheckpoint = r.session.KeepCheckpoints(r.timeline.ended, r.timeline.commandAt)
+	r.followChanges()
 	return control.Listen(r.session.Dir())
 }
 
