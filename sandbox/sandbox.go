@@ -50,6 +50,9 @@ type Spec struct {
 	// Nested lets the command make user namespaces and mounts of its own.
 	Nested bool
 
+	// Watch says which tries are worth telling to Tried.
+	Watch Watch
+
 	// Limits are those that a kernel can hold the command to. The caller polls a [Probe] for the rest.
 	Limits Limits
 
@@ -72,6 +75,14 @@ type Spec struct {
 	// Exited is called, from many goroutines, within some milliseconds of the end of a process
 	// that Exec was told of. It may miss some, and may be called after Run.
 	Exited func(pid int)
+	// Reaped is told how such processes ended, some at a time, from many goroutines and never after
+	// Run. It hears only of those whose status the kernel tells, which Linux does since 6.15.
+	Reaped func([]Exit)
+	// Tried is told, from many goroutines and never after Run, of tries at the paths in Watch. For an
+	// argument that is after Exec has let the program pass. The process waits for it, so it must be quick.
+	Tried func(Try)
+	// Observed is called at most once, after Ready and before Exec is first.
+	Observed func(Observation)
 	// Started is called once the command runs.
 	Started func()
 	// Refused is told of a try at making a user namespace without Nested.
