@@ -1,0 +1,97 @@
+package report
+
+import "github.com/oxpen/oxpen/internal/text"
+
+func approvals() []check {
+	return []check{
+		{"What needs approval waits for a yes, or is refused", "approval queue", questions},
+		{"Nothing inside can answer a question", "mounts", answers},
+		{"Each yes covers one request", "approval queue", standing},
+		{"The agent asks before it acts", "agent", ownPrompts},
+	}
+}
+
+func toolCoverage() []check {
+	return []check{
+		{"Each program is recorded before it starts", "seccomp", programs},
+		{"Command rules cannot be got round", "seccomp", always("they are a guardrail: a program can do the work itself")},
+		{"Each try at a hidden path is recorded", "seccomp", tries},
+		{"The terminal is recorded", "supervisor", terminal},
+		{"Each MCP call is decided and recorded", "MCP relay", calls},
+		{"Provider-side tools are under the policy", "none", always("web search and connectors at a model's provider are not seen")},
+	}
+}
+
+func always(why string) func(view) finding { return func(view) finding { return open("%s", why) } }
+
+func questions(v view) finding {
+	if q := v.questions; q.total() > 0 {
+		return evidenced("%s: %d allowed, %d refused or unanswered", text.Count(q.total(), "question"), q.allowed, q.refused)
+	} else if !v.Setup.Waits {
+		return assumed("nobody attended, so such a request was refused unasked")
+	}
+	return assumed("no question came up")
+}
+
+func answers(v view) finding {
+	if own := v.Kernel.Own; own.Sought == 0 || len(own.Found) > 0 {
+		return assumed("the socket that takes answers is not mounted inside")
+	}
+	return evidenced("oxpen's folders, with the socket for answers, are absent inside")
+}
+
+func standing(v view) finding {
+	if len(v.standing) > 0 {
+		return open("a lasting yes was given to %s", list(v.standing.sorted()))
+	} else if v.questions.allowed == 0 {
+		return assumed("no yes was given")
+	}
+	return evidenced("%s of yes, each for once", text.Count(v.questions.allowed, "answer"))
+}
+
+func ownPrompts(v view) finding {
+	if v.Setup.Agent == "" {
+		return finding{}
+	} else if v.Setup.Unattended {
+		return open("%s's own prompts are off; --agent-prompts keeps them", v.Setup.Agent)
+	}
+	return assumed("%s's own prompts were left on", v.Setup.Agent)
+}
+
+func programs(v view) finding {
+	if v.programs.total() == 0 {
+		return assumed("no program has started")
+	}
+	return evidenced("%s recorded, and %d of them refused", text.Count(v.programs.total(), "program"), v.programs.refused)
+}
+
+func tries(v view) finding {
+	n := v.triesByArgument + v.triesByOpen
+	switch {
+	case v.triesDropped:
+		return open("there were more than a run records; %d are on record", n)
+	case !v.known:
+		return open("reads go unrecorded, as far as the history says")
+	case !v.Setup.FileAccess:
+		return open("reads go unrecorded without history.file_access; arguments showed %d", n)
+	case v.triesByOpen == 0:
+		return assumed("history.file_access watched each open, and saw none; arguments showed %d", n)
+	}
+	return evidenced("history.file_access watched each open, and saw %d; arguments showed %d", v.triesByOpen, v.triesByArgument)
+}
+
+func terminal(v view) finding {
+	if v.Setup.NoTerminal {
+		return open("history.record_terminal is off, so what it showed is not recorded")
+	}
+	return assumed("history.record_terminal is on")
+}
+
+func calls(v view) finding {
+	if c := v.calls; c.total() > 0 {
+		return evidenced("%s recorded, and %d of them refused", text.Count(c.total(), "call"), c.refused)
+	} else if len(v.Setup.Servers) == 0 {
+		return finding{}
+	}
+	return assumed("no call was made")
+}

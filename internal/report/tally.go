@@ -1,0 +1,131 @@
+package report
+
+import (
+	"maps"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/text"
+)
+
+// A tally is what a session's events add up to.
+type tally struct {
+	programs, connections, questions, calls outcomes
+	requests                                outcomes
+	withSecret                              int // requests
+	triesByArgument, triesByOpen            int
+	triesDropped                            bool
+
+	reached, inspected set // host:port
+	public, private    set // addresses that were dialled
+	published, shared  set
+	standing           set // what a lasting yes was for
+}
+
+type outcomes struct{ allowed, refused int }
+
+func (o *outcomes) add(e event.Event) {
+	if e.Denied() {
+		o.refused++
+	} else {
+		o.allowed++
+	}
+}
+
+func (o outcomes) total() int { return o.allowed + o.refused }
+
+// A set keeps the first so many.
+type set map[string]bool
+
+const maxSet = 10_000
+
+func (s *set) add(item string) {
+	if *s == nil {
+		*s = set{}
+	}
+	if len(*s) < maxSet {
+		(*s)[strings.Clone(text.Abridge(item, 2*maxItem))] = true
+	}
+}
+
+func (s set) sorted() []string { return slices.Sorted(maps.Keys(s)) }
+
+func (t *tally) count(e event.Event) {
+	switch allowed := !e.Denied(); e.Kind {
+	case event.Exec:
+		t.programs.add(e)
+	case event.Connect:
+		if t.connections.add(e); allowed {
+			t.reached.add(e.Target)
+		}
+	case event.HTTP:
+		if t.requests.add(e); allowed && e.Secrets != "" {
+			t.withSecret++
+		}
+		t.inspected.add(hostOfRequest(e.Target))
+	case event.Result:
+		t.countAddress(e.Address)
+	case event.MCP:
+		t.calls.add(e)
+	case event.Approval:
+		if e.Verdict == nil {
+			break // an answer was taken back, or had no effect
+		} else if t.questions.add(e); allowed && e.Scope != "" && e.Scope != "once" {
+			t.standing.add(e.Target)
+		}
+	case event.File:
+		if !allowed && e.Via == ViaOpen {
+			t.triesByOpen++
+		} else if !allowed {
+			t.triesByArgument++
+		}
+	case event.Publish:
+		t.published.add(e.Target)
+	case event.Share:
+		if allowed {
+			t.shared.add(e.Target)
+		}
+	case event.Alert:
+		t.triesDropped = t.triesDropped || e.Target == TriesAlert
+	default:
+	}
+}
+
+func (t *tally) countAddress(address string) {
+	at, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return
+	}
+	carrier := netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64, 0, 0}), 10) // as VPNs use
+	if ip := at.Addr().Unmap(); !ip.IsGlobalUnicast() || ip.IsPrivate() || carrier.Contains(ip) {
+		t.private.add(address)
+	} else {
+		t.public.add(ip.String())
+	}
+}
+
+// hostOfRequest gives host:port for "METHOD https://host/path".
+func hostOfRequest(target string) string {
+	_, address, _ := strings.Cut(target, " ")
+	scheme, rest, _ := strings.Cut(address, "://")
+	host, _, _ := strings.Cut(rest, "/")
+	if (&url.URL{Host: host}).Port() != "" {
+		return host
+	} else if scheme == "http" {
+		return host + ":80"
+	}
+	return host + ":443"
+}
+
+// unread lists the hosts that were reached, and had no request read.
+func (t *tally) unread() []string {
+	return slices.DeleteFunc(t.reached.sorted(), func(host string) bool { return t.inspected[host] })
+}
+
+func isLoopback(address string) bool {
+	at, _ := netip.ParseAddrPort(address)
+	return at.Addr().IsLoopback()
+}
