@@ -1,8 +1,8 @@
 package main
 
 import (
+	"github.com/oxpen/oxpen/internal/cli"
 	"github.com/oxpen/oxpen/landlock"
-	"github.com/oxpen/oxpen/sandbox"
 )
 
-func backend() (string, sandbox.Backend) { return "landlock", landlock.New() }
+func backends() cli.Backends { return cli.Backends{Landlock: landlock.New()} }

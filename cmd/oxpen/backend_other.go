@@ -2,16 +2,7 @@
 
 package main
 
-import (
-	"runtime"
+import "github.com/oxpen/oxpen/internal/cli"
 
-	"github.com/oxpen/oxpen/sandbox"
-)
-
-func backend() (string, sandbox.Backend) { return "none", noBackend{} }
-
-type noBackend struct{}
-
-func (noBackend) Create() (sandbox.Sandbox, error) {
-	return nil, &sandbox.UnsupportedError{Cause: "oxpen has no sandbox for " + runtime.GOOS, Remedy: "run it on Linux, or in a Linux virtual machine"}
-}
+// The driver for macOS is in the module vm/apple, which has a main of its own.
+func backends() cli.Backends { return cli.Backends{} }

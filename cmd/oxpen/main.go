@@ -7,4 +7,4 @@ import (
 	"github.com/oxpen/oxpen/internal/cli"
 )
 
-func main() { os.Exit(cli.Main(backend())) }
+func main() { os.Exit(cli.Main(backends())) }

@@ -24,14 +24,15 @@ const (
 
 // An app is one invocation of oxpen.
 type app struct {
-	backend     sandbox.Backend
-	backendName string
-	places      session.Places
-	history     history
-	messages    *messages
-	front       front
-	exit        int  // set by a command that chooses its own
-	parsed      bool // an error from here on is no mistake in the usage
+	backends Backends
+	chosen   backendName     // by --backend, if at all
+	backend  sandbox.Backend // set once the flags are read
+	places   session.Places
+	history  history
+	messages *messages
+	front    front
+	exit     int  // set by a command that chooses its own
+	parsed   bool // an error from here on is no mistake in the usage
 }
 
 // A usageError is a mistake on the command line that only a command can see.
@@ -40,8 +41,8 @@ type usageError struct{ error }
 func (e usageError) Unwrap() error { return e.error }
 
 // Main runs oxpen with the process's arguments, and returns its exit code.
-func Main(backendName string, backend sandbox.Backend) int {
-	a := &app{backend: backend, backendName: backendName, messages: newMessages(os.Stderr)}
+func Main(backends Backends) int {
+	a := &app{backends: backends, messages: newMessages(os.Stderr)}
 	exit := a.execute()
 	if a.front.host != nil {
 		a.front.exit(exit)
@@ -85,7 +86,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Args:          unknownCommand,
 		RunE:          a.dashboard,
 		SilenceErrors: true, SilenceUsage: true, SuggestionsMinimumDistance: 2,
-		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
+		PersistentPreRun: func(*cobra.Command, []string) { a.parsed, a.backend = true, a.backends.named(a.backendName()) },
 	}
 	root.SetVersionTemplate("oxpen {{.Version}}\n")
 	if session.Inside() {
@@ -102,7 +103,9 @@ func (a *app) rootCommand() *cobra.Command {
 		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.grantsCommand(), a.revokeCommand(), a.doctorCommand(),
 	}, a.replayCommands(), a.historyCommands(), a.reportCommands(), a.policyCommands(), a.vmCommands()) {
 		cmd.PreRunE = func(*cobra.Command, []string) error { return a.locate() }
-		root.AddCommand(cmd)
+		if root.AddCommand(cmd); cmd.Name() == "run" || cmd.Name() == "doctor" {
+			a.addBackendFlag(cmd)
+		}
 	}
 	root.AddCommand(a.whyCommand(), requestCommand(), versionCommand())
 	root.InitDefaultCompletionCmd()
@@ -147,7 +150,7 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 
 func (a *app) supervisor() *session.Supervisor {
 	return &session.Supervisor{
-		Places: a.places, Backend: a.backend, BackendName: a.backendName,
+		Places: a.places, Backend: a.backend, BackendName: string(a.backendName()),
 		OpenHistory: func() (session.History, error) { return &a.history, a.history.open(a.places) },
 		Notice:      a.messages.say,
 	}

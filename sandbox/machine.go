@@ -1,0 +1,40 @@
+package sandbox
+
+import "context"
+
+// A Virtual is a Backend whose sandboxes run in a virtual machine. Its own Create boots one for each.
+//
+// The system folders of such a sandbox are the machine's. All that its Mounts name on the host is
+// copied in, and what it writes there is copied back: while it runs, and all of it before Run returns.
+type Virtual interface {
+	Backend
+	// Open returns a machine that boots when it is first needed.
+	Open(Machine) Guest
+}
+
+// A Machine describes a virtual machine. What is left zero gets a default.
+type Machine struct {
+	Store    string // a folder for images and disks
+	Checkout string // machines with the same one use the same disk in turn, which spares copies
+
+	Image    string   // an OCI reference
+	Packages []string // Debian's, to add to it
+
+	Memory, Disk, CPUs int64 // what its sandboxes may use
+
+	// Notice tells the user something before a command starts. remedy may be empty.
+	Notice func(message, remedy string)
+	// Progress is told how far a copy or a download has come.
+	Progress func(done, total int)
+}
+
+// A Guest is one machine, which all its sandboxes share. It is safe for concurrent use.
+type Guest interface {
+	Backend
+	// Boot returns when sandboxes can start. Create and Run do not need it to have been called.
+	Boot(ctx context.Context) error
+	// Refresh copies in what the host has changed in the folders that running sandboxes have.
+	Refresh(ctx context.Context) error
+	// Close stops the machine, and waits for that.
+	Close() error
+}
