@@ -49,6 +49,7 @@ The exit code is the command's own, 124 if a limit stops it, or 125 if oxpen its
 					return err
 				}
 			}
+			a.offerTrust(req)
 			return a.run(cmd.Context(), req, detach)
 		},
 	}
