@@ -27,18 +27,21 @@ const (
 	Share    Kind = "share"    // the path on the host
 	HTTP     Kind = "http"     // METHOD https://host/path
 	MCP      Kind = "mcp"      // server/tool
-	Result   Kind = "result"   // host:port if that could not be reached; Ref names the connection or request
+	Result   Kind = "result"   // host:port if that could not be reached; Ref names the command, connection or request
 	Usage    Kind = "usage"    // the model
 	Limit    Kind = "limit"    // which one
 	Alert    Kind = "alert"    // which one
 	Publish  Kind = "publish"  // the address on the host, and the port inside
 	Restore  Kind = "restore"  // the rewind, fork or sync
 	Boundary Kind = "boundary" // what was looked at
+
+	Recording Kind = "recording" // none; it names a piece of the terminal's recording
+	Prune     Kind = "prune"     // what retention removed: "detail" or "security"
 )
 
 // Kinds lists the kinds of event that this release records.
 func Kinds() []Kind {
-	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share, Restore, HTTP, MCP, Result, Usage, Limit, Alert, Publish, Boundary}
+	return []Kind{Start, End, Exec, DNS, Connect, File, Syscall, Apply, Approval, Share, Restore, HTTP, MCP, Result, Usage, Limit, Alert, Publish, Boundary, Recording, Prune}
 }
 
 // A Change says what became of a file.
@@ -72,21 +75,21 @@ type Event struct {
 	Policy     string  `json:"policy,omitempty"`      // Start: all layers, as `oxpen policy show` prints them
 	Observed   string  `json:"observed,omitempty"`    // Boundary: what held the run in, as JSON
 	BaseCommit string  `json:"base_commit,omitempty"` // Start
-	Exit       *int    `json:"exit,omitempty"`        // End
+	Exit       *int    `json:"exit,omitempty"`        // End; Result of a command, where the kernel tells it
 	Duration   float64 `json:"duration,omitempty"`    // End, Result: in seconds
 	Program    string  `json:"program,omitempty"`     // Exec: the file, whatever the command line calls it
 	Cwd        string  `json:"cwd,omitempty"`         // Start, Exec
 	Change     Change  `json:"change,omitempty"`      // File
-	Files      int     `json:"files,omitempty"`       // Apply
+	Files      int     `json:"files,omitempty"`       // Apply; File: how many then differed from the base
 	Scope      string  `json:"scope,omitempty"`       // Approval: once, session or always
 	Via        string  `json:"via,omitempty"`         // Approval: how it was answered
 	Commits    int     `json:"commits,omitempty"`     // Apply
 	Undone     bool    `json:"undone,omitempty"`      // Apply: it was taken back
-	Checkpoint string  `json:"checkpoint,omitempty"`  // File: where it last changed; Restore: the state before
+	Checkpoint string  `json:"checkpoint,omitempty"`  // File: where it changed; Restore: the state before
 
 	Secrets      Names  `json:"secrets,omitempty"`       // HTTP
 	Arguments    string `json:"arguments,omitempty"`     // MCP: as JSON, redacted and shortened
-	Ref          int64  `json:"ref,omitempty"`           // Result, Usage: the Seq of what it is about
+	Ref          int64  `json:"ref,omitempty"`           // Result, Usage: the Seq of what it is about; Prune: the last that it covers
 	Address      string `json:"address,omitempty"`       // Result of a connection; of an MCP call, server/tool
 	BytesUp      int64  `json:"bytes_up,omitempty"`      // Result
 	BytesDown    int64  `json:"bytes_down,omitempty"`    // Result
@@ -95,7 +98,42 @@ type Event struct {
 	OutputTokens int64  `json:"output_tokens,omitempty"` // Usage
 	Used         int64  `json:"used,omitempty"`          // Limit: in seconds, bytes or a count
 	Allowed      int64  `json:"allowed,omitempty"`       // Limit
+
+	PolicyFile   string  `json:"policy_file,omitempty"`   // Start: what --policy named
+	Keep         float64 `json:"keep,omitempty"`          // Start: history.keep, in seconds
+	KeepSecurity float64 `json:"keep_security,omitempty"` // Start: likewise
+
+	Before   Version `json:"before,omitzero"`    // File: as the history last had it
+	After    Version `json:"after,omitzero"`     // File
+	Base     Version `json:"base,omitzero"`      // File: as the session found it
+	Reverted bool    `json:"reverted,omitempty"` // File: it is as in the base again
+	Listing  Digest  `json:"listing,omitempty"`  // File, now and then: the latest event of each changed file, as JSON Lines
+
+	Offset int64  `json:"offset,omitempty"` // Recording
+	Length int64  `json:"length,omitempty"` // Recording
+	SHA256 Digest `json:"sha256,omitempty"` // Recording
 }
+
+// A Version is a file or a link at some moment. The zero value is none.
+type Version struct {
+	Mode     Mode   `json:"mode"`
+	Size     int64  `json:"size"`
+	SHA256   Digest `json:"sha256,omitempty"`   // of what the history keeps; empty if that is nothing
+	Redacted bool   `json:"redacted,omitempty"` // what it keeps lacks a credential
+}
+
+// Exists reports whether there was a file.
+func (v Version) Exists() bool { return v.Mode != "" }
+
+// A Mode is a file's type, as git writes it.
+type Mode string
+
+// The modes of a Version.
+const (
+	Regular    Mode = "100644"
+	Executable Mode = "100755"
+	Symlink    Mode = "120000"
+)
 
 // Names is a list, in JSON too. It is kept as text so that events can be compared.
 type Names string

@@ -1,10 +1,8 @@
 package store
 
 import (
-	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -27,25 +25,22 @@ func insert(tx *sql.Tx, events []event.Event) error {
 		return err
 	}
 	defer add.Close() //nolint:errcheck // it holds no data
-	var seq int64
-	var hash []byte
-	for i, e := range events {
-		if i == 0 || e.Session != events[i-1].Session {
-			seq, hash = 0, nil
-			err := tx.QueryRow("SELECT seq, hash FROM events WHERE session = ? ORDER BY seq DESC LIMIT 1", e.Session).Scan(&seq, &hash)
-			if err != nil && !errors.Is(err, sql.ErrNoRows) {
-				return err
-			}
-		}
-		seq++
-		e.Seq = seq
-		body, err := json.Marshal(e)
+	for len(events) > 0 {
+		session := events[0].Session
+		totals, _, err := totalsOf(tx, session)
 		if err != nil {
 			return err
 		}
-		sum := sha256.Sum256(slices.Concat(hash, body))
-		hash = sum[:]
-		if _, err := add.Exec(e.Session, seq, string(e.Kind), e.Denied(), string(body), hash); err != nil {
+		for ; len(events) > 0 && events[0].Session == session; events = events[1:] {
+			link, err := totals.Append(events[0])
+			if err != nil {
+				return err
+			}
+			if _, err := add.Exec(session, link.Seq, string(link.Kind), link.Denied, string(link.Body), link.Hash); err != nil {
+				return err
+			}
+		}
+		if err := saveTotals(tx, session, totals); err != nil {
 			return err
 		}
 	}
@@ -55,11 +50,12 @@ func insert(tx *sql.Tx, events []event.Event) error {
 // A Cursor is a place in the history. The zero value is its start.
 type Cursor struct{ id, seq int64 }
 
-// A Query chooses events. Its zero value chooses all.
+// A Query chooses events. Its zero value chooses all that retention has left, but for the pieces of recordings.
 type Query struct {
 	Session string
 	Kind    event.Kind
 	Denied  bool // only refusals
+	Pieces  bool // also the events of kind recording
 }
 
 // pageSize keeps reads short: a long one, held up by a pager, would let the write-ahead log grow.
@@ -72,8 +68,8 @@ func (db *DB) Events(q Query, after Cursor) (events []event.Event, next Cursor, 
 	if q.Session != "" {
 		where, from = "session = ?1 AND seq > ?2 ORDER BY seq", after.seq
 	}
-	rows, err := db.sql.Query("SELECT id, seq, body FROM events WHERE ?3 IN ('', kind) AND denied >= ?4 AND "+where+" LIMIT ?5",
-		q.Session, from, string(q.Kind), q.Denied, pageSize)
+	rows, err := db.sql.Query("SELECT id, seq, body FROM events WHERE (kind = ?3 OR ?3 = '' AND (?6 OR kind != 'recording')) AND denied >= ?4 AND pruned IS NULL AND "+where+" LIMIT ?5",
+		q.Session, from, string(q.Kind), q.Denied, pageSize, q.Pieces)
 	if err != nil {
 		return nil, after, db.explain(err)
 	}

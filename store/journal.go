@@ -34,6 +34,10 @@ type Journal struct {
 	err     error // of the last flush
 
 	flushing sync.Mutex
+
+	session string
+	tape    tape
+	shelf   shelf
 }
 
 const (
@@ -46,7 +50,7 @@ func (db *DB) journals() string { return db.path + ".pending" }
 
 // Journal opens one for a session that has been saved.
 func (db *DB) Journal(session string) (*Journal, error) {
-	j := &Journal{db: db}
+	j := &Journal{db: db, session: session}
 	err := os.MkdirAll(db.journals(), 0o700)
 	if err == nil {
 		j.file, err = claim(filepath.Join(db.journals(), session), os.O_CREATE, unix.LOCK_EX)
@@ -85,11 +89,12 @@ func claim(name string, create, how int) (*os.File, error) {
 
 type querier interface {
 	QueryRow(query string, args ...any) *sql.Row
+	Query(query string, args ...any) (*sql.Rows, error)
 }
 
 func lastSeq(q querier, session string) (seq int64, err error) {
-	err = q.QueryRow("SELECT coalesce(max(seq), 0) FROM events WHERE session = ?", session).Scan(&seq)
-	return seq, err
+	totals, _, err := totalsOf(q, session)
+	return totals.Events, err
 }
 
 // replay moves into the database what a journal has and that lacks, and empties the journal.
@@ -212,5 +217,5 @@ func (j *Journal) Close() error {
 	if err == nil {
 		err = os.Remove(j.file.Name())
 	}
-	return errors.Join(err, j.file.Close())
+	return errors.Join(err, j.tape.close(), j.file.Close())
 }

@@ -2,8 +2,9 @@
 //
 // Many processes may use it at once. An event that has been accepted
 // survives the death of the process; a power cut can lose the latest ones.
-// Each event carries a hash of its session's history so far. That shows damage,
-// but stops nobody who can write the file.
+// Each event carries a hash of its session's history so far, and names the recorded
+// output and file contents that lie beside the database. Whoever can write these
+// files can write another history, but not one with the same [event.Totals.Head].
 package store
 
 import (
@@ -41,7 +42,14 @@ CREATE TABLE events (
 	body    TEXT NOT NULL, -- the event as JSON
 	hash    BLOB NOT NULL, -- SHA-256 of the hash before it and body
 	UNIQUE (session, seq)
-);`}
+);`, `
+ALTER TABLE sessions ADD COLUMN totals TEXT; -- an event.Totals as JSON, which lags if an older oxpen adds events
+ALTER TABLE events ADD COLUMN pruned INTEGER; -- the event's time in nanoseconds, once retention has emptied its body
+CREATE INDEX refusals ON events (session, seq) WHERE denied;
+CREATE INDEX landmarks ON events (session, kind, seq) WHERE ` + landmark + `;`}
+
+// landmark is true of the kinds that have an index. The others come by the thousand, and are soon found without.
+const landmark = "kind NOT IN ('exec', 'result', 'dns', 'connect', 'http')"
 
 // A DB is an open history. It is safe for concurrent use.
 type DB struct {

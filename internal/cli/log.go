@@ -194,7 +194,7 @@ func (p *eventPrinter) print(e event.Event) {
 		what = fmt.Sprintf("%s: %d tokens in, %d out", what, e.InputTokens, e.OutputTokens)
 	case event.Limit, event.Alert:
 		c = yellow
-	case event.DNS, event.Connect, event.Syscall, event.Share, event.Publish:
+	case event.DNS, event.Connect, event.Syscall, event.Share, event.Publish, event.Boundary, event.Recording, event.Prune:
 	}
 	detail = strings.Join(slices.DeleteFunc([]string{detail, e.Reason, e.Rule}, func(s string) bool { return s == "" }), "; ")
 	if e.Verdict != nil {

@@ -33,6 +33,12 @@ type Journal interface {
 	// Note records events so that they survive a kill. Others can read them soon, or after Flush.
 	Note(...event.Event) error
 	Flush() error
+	// Tape appends a piece to the session's recording, and notes an event that names it.
+	Tape(piece []byte) error
+	// Taped returns the offset of the next piece.
+	Taped() (int64, error)
+	// Keep stores a file's content. It returns no digest for one that is beyond the history's limits.
+	Keep(content []byte) (event.Digest, error)
 	// Paused calls f when this process can be suspended without locking others out.
 	Paused(f func())
 	Close() error
@@ -88,6 +94,13 @@ func (r *recorder) note(events ...event.Event) error {
 		return r.note(event.Event{Kind: event.Alert, Target: "refusals", Reason: fmt.Sprintf("%d requests were refused within five minutes; the agent may be stuck, or probing", runOfRefusals),
 			Hint: "`oxpen log --denied` lists them"})
 	}
+	return err
+}
+
+// tape stores a piece of the terminal's recording, which must be redacted already.
+func (r *recorder) tape(piece []byte) error {
+	err := r.journal.Tape(piece)
+	r.digest(nil, err)
 	return err
 }
 

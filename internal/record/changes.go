@@ -1,0 +1,114 @@
+package record
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+// A Change is how a file differs between two moments. If it is Kept, its Hunks, Lines and WritePatch read the contents.
+type Change struct {
+	workspace.Change
+	Seq      int64 // of the event that made it so
+	Kept     bool  // the history has both sides
+	Redacted bool  // a credential was taken out of one
+}
+
+// The list of changed files may take this much memory.
+const maxChanges = 96 << 20
+
+// Changes returns the files that differed from the session's base just after the event seq, sorted by path.
+// It reads no content.
+func (r *Record) Changes(seq int64) ([]Change, error) {
+	var changes []Change
+	seen, size := map[string]bool{}, 0
+	take := func(e event.Event) error {
+		const overhead = 500
+		if seen[e.Target] {
+			return nil
+		} else if size += weight(e) + overhead; size > maxChanges {
+			return errors.New("the session has changed too many files to list")
+		}
+		if seen[e.Target] = true; !e.Reverted && e.Change != "" {
+			changes = append(changes, r.compare(e, e.Base))
+		}
+		return nil
+	}
+	for e, err := range r.Before(min(seq, r.Totals.Events)+1, FileChanges) {
+		if err == nil {
+			err = take(e)
+		}
+		if err == nil && e.Listing != "" {
+			err = r.readListing(e.Listing, take)
+		}
+		if err != nil {
+			return nil, err
+		} else if e.Listing != "" {
+			break
+		}
+	}
+	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+	return changes, nil
+}
+
+func (r *Record) readListing(digest event.Digest, take func(event.Event) error) error {
+	data, err := r.Content(digest)
+	if err != nil {
+		return err
+	}
+	for line := range bytes.Lines(data) {
+		var e event.Event
+		if err := json.Unmarshal(line, &e); err != nil {
+			return fmt.Errorf("the listing %s is damaged: %w", digest, err)
+		} else if err := take(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Step returns what one of the FileChanges did by itself.
+func (r *Record) Step(e event.Event) Change { return r.compare(e, e.Before) }
+
+func (r *Record) compare(e event.Event, before event.Version) Change {
+	after := e.After
+	// The first release recorded only the kind of change.
+	if !before.Exists() && !after.Exists() {
+		if e.Change != event.Added {
+			before.Mode = event.Regular
+		}
+		if e.Change != event.Deleted {
+			after.Mode = event.Regular
+		}
+	}
+	kept := func(v event.Version) bool { return !v.Exists() || v.SHA256 != "" }
+	return Change{workspace.Compare(e.Target, r.copyOf(before), r.copyOf(after)), e.Seq, kept(before) && kept(after), before.Redacted || after.Redacted}
+}
+
+func (r *Record) copyOf(v event.Version) workspace.Copy {
+	if !v.Exists() {
+		return workspace.Copy{}
+	}
+	mode := fs.FileMode(0o644)
+	switch v.Mode {
+	case event.Executable:
+		mode = 0o755
+	case event.Symlink:
+		mode = fs.ModeSymlink | 0o777
+	case event.Regular:
+	}
+	return workspace.Copy{Mode: mode, Size: max(v.Size, 0), Read: func() (string, error) {
+		data, err := r.Content(v.SHA256)
+		if err == nil && int64(len(data)) != v.Size {
+			err = fmt.Errorf("the content %s has another size than its event says", v.SHA256)
+		}
+		return string(data), err
+	}}
+}
