@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -45,6 +46,8 @@ type box struct {
 
 	hostPorts []net.Listener
 	loans     loans
+	// rootDevice holds the sandbox's root, once that is sealed.
+	rootDevice func() uint64
 }
 
 func (backend) Create() (sandbox.Sandbox, error) {
@@ -62,6 +65,11 @@ func (backend) Create() (sandbox.Sandbox, error) {
 	theirs := os.NewFile(uintptr(pair[1]), "init's connection")
 	defer theirs.Close()
 	b := &box{hostRoot: os.Geteuid() == 0}
+	b.rootDevice = sync.OnceValue(func() uint64 {
+		var root unix.Stat_t
+		_ = unix.Stat(fmt.Sprintf("/proc/%d/root", b.init.Pid), &root) // then no file is taken for a mask
+		return root.Dev
+	})
 	if b.conn, err = wire.New(pair[0]); err != nil {
 		return nil, err
 	}

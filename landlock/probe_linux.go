@@ -15,11 +15,15 @@ import (
 	"github.com/oxpen/oxpen/sandbox"
 )
 
-// numberOf reads a line such as "RssAnon:  12 kB".
-func numberOf(file []byte, name string) int64 {
+// valueOf reads a line such as "RssAnon:  12 kB", without the unit.
+func valueOf(file []byte, name string) string {
 	_, rest, _ := bytes.Cut(file, []byte("\n"+name+":"))
 	line, _, _ := bytes.Cut(rest, []byte("\n"))
-	n, _ := strconv.ParseInt(string(bytes.TrimSpace(bytes.TrimSuffix(line, []byte("kB")))), 10, 64) // a kernel may lack it
+	return string(bytes.TrimSpace(bytes.TrimSuffix(line, []byte("kB"))))
+}
+
+func numberOf(file []byte, name string) int64 {
+	n, _ := strconv.ParseInt(valueOf(file, name), 10, 64) // a kernel may lack it
 	return n
 }
 

@@ -30,6 +30,10 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 	if err != nil {
 		return 0, err
 	}
+	observation := make(chan sandbox.Observation, 1)
+	if spec.Observed != nil {
+		go func() { observation <- b.observe(spec.Watch, sealed.Landlock) }()
+	}
 	listener := seccomp.NewListener(fds[wire.SealedSeccomp])
 	defer listener.Close() //nolint:errcheck // it holds no data
 	endpoints, err := endpointsOf(fds)
@@ -42,7 +46,7 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 	if err := spec.Ready(endpoints); err != nil {
 		return 0, err
 	}
-	w, err := startWatcher(ctx, listener, b, spec)
+	w, err := newWatcher(ctx, listener, b, spec)
 	if err != nil {
 		return 0, err
 	}
@@ -50,6 +54,11 @@ func (b *box) Run(ctx context.Context, spec sandbox.Spec) (exitCode int, err err
 	if err := b.conn.Send(wire.Message{Type: wire.Start}); err != nil {
 		return 0, b.lost(err)
 	}
+	// Init forks meanwhile. It cannot get past the exec, and end, before the watcher answers.
+	if spec.Observed != nil {
+		spec.Observed(<-observation)
+	}
+	w.serving.Go(w.serve)
 	close(in.started)
 	go b.forward(spec.Signals, in.ended)
 	return b.follow(spec, w, in)
@@ -101,6 +110,7 @@ func (b *box) prepare(spec sandbox.Spec) (wire.Message, []int, error) {
 	setup := wire.Setup{
 		Command: spec.Command, Env: spec.Env, Dir: spec.Dir, Home: spec.Home,
 		Mounts: spec.Mounts, Nested: spec.Nested, HostRoot: b.hostRoot, Pinned: spec.Limits.CPUs > 0, HostPorts: spec.HostPorts,
+		Opens: watchesOpens(spec),
 	}
 	borrowed, err := borrow(spec)
 	if err != nil {

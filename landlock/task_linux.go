@@ -21,6 +21,13 @@ type task struct {
 	group int      // its process, as the supervisor sees it; set by describe
 	root  *os.File // if it is known to be init's
 	pages *pages
+	pidfd *int // kept by describe, if the kernel answers questions on one
+}
+
+func (t *task) release() {
+	if t.pidfd != nil {
+		unix.Close(*t.pidfd)
+	}
 }
 
 const (

@@ -28,7 +28,7 @@ func (tree *processTree) reported(pid int) {
 
 // describe passes over parents that only forked, such as subshells: no event names them.
 func (tree *processTree) describe(t *task, p *sandbox.Process) error {
-	own, err := tree.ids(t.tid)
+	own, err := tree.ids(t)
 	if err != nil {
 		return err
 	}
@@ -40,8 +40,10 @@ func (tree *processTree) describe(t *task, p *sandbox.Process) error {
 			p.Parent = max(pid, 1)
 			break
 		}
-		ancestor, _ := tree.ids(next) // one that has ended has no parent
-		next = ancestor.parent
+		ancestor := task{tid: next}
+		found, _ := tree.ids(&ancestor) // one that has ended has no parent
+		ancestor.release()
+		next = found.parent
 	}
 	return nil
 }
@@ -49,16 +51,16 @@ func (tree *processTree) describe(t *task, p *sandbox.Process) error {
 // ids are a thread's process as the sandbox numbers it, and that process and its parent as the supervisor does.
 type ids struct{ inside, group, parent int }
 
-func (tree *processTree) ids(tid int) (ids, error) {
+func (tree *processTree) ids(t *task) (ids, error) {
 	// Since Linux 6.13 these calls tell the same as /proc, in a fraction of the time.
-	if fd, err := unix.PidfdOpen(tid, unix.PIDFD_THREAD); err == nil {
-		var info unix.PidfdInfo
-		err = unix.IoctlPidfdInfo(fd, &info)
-		if unix.Close(fd); err == nil {
-			return ids{tree.inside(tid), int(info.Tgid), int(info.Ppid)}, nil
+	if fd, err := unix.PidfdOpen(t.tid, unix.PIDFD_THREAD); err == nil {
+		if info := (unix.PidfdInfo{}); unix.IoctlPidfdInfo(fd, &info) == nil {
+			t.pidfd = &fd
+			return ids{tree.inside(t.tid), int(info.Tgid), int(info.Ppid)}, nil
 		}
+		unix.Close(fd)
 	}
-	return idsFromProc(tid)
+	return idsFromProc(t.tid)
 }
 
 // inside is 0 for a process that has ended.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/oxpen/oxpen/landlock/internal/mention"
 	"github.com/oxpen/oxpen/landlock/internal/seccomp"
 	"github.com/oxpen/oxpen/landlock/internal/wire"
 	"github.com/oxpen/oxpen/sandbox"
@@ -25,47 +26,50 @@ type watcher struct {
 	pages    pages
 	exits    *exits
 	cpus     *unix.CPUSet
-	root     *os.File // init's, unless a task can have another
-	stopper  *os.File
-	stopped  chan struct{}
+	root     *os.File       // init's, unless a task can have another
+	watched  *mention.Paths // nil if none are
+
+	stopper, stopping *os.File // the ends of a pipe
+	serving           sync.WaitGroup
 
 	ctx    context.Context // of the holds
 	cancel func()
 	holds  sync.WaitGroup
 }
 
-func startWatcher(ctx context.Context, listener *seccomp.Listener, b *box, spec sandbox.Spec) (*watcher, error) {
-	stop, stopper, err := os.Pipe()
+func newWatcher(ctx context.Context, listener *seccomp.Listener, b *box, spec sandbox.Spec) (*watcher, error) {
+	stopping, stopper, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{listener: listener, box: b, spec: spec, stopper: stopper, stopped: make(chan struct{})}
+	w := &watcher{listener: listener, box: b, spec: spec, watched: watchedBy(spec), stopper: stopper, stopping: stopping}
 	// Both only save time, so either may be missing.
 	first := task{tid: b.init.Pid}
 	if w.tree.namespace, _ = os.Open(first.proc("ns/pid")); !spec.Nested {
 		w.root, _ = os.OpenFile(first.proc("root"), unix.O_PATH, 0)
 	}
 	w.ctx, w.cancel = context.WithCancel(ctx)
-	w.exits = &exits{ctx: w.ctx, exited: spec.Exited}
-	go func() {
-		defer close(w.stopped)
-		defer stop.Close()
-		for fd := int(stop.Fd()); ; {
-			r, err := listener.Next(fd)
-			if err != nil {
-				return
-			}
-			w.handle(r)
-		}
-	}()
+	w.exits = &exits{ctx: w.ctx, exited: spec.Exited, reaped: spec.Reaped, known: map[int]bool{}}
 	return w, nil
+}
+
+func (w *watcher) serve() {
+	for fd := int(w.stopping.Fd()); ; {
+		r, err := w.listener.Next(fd)
+		if err != nil {
+			return
+		}
+		w.handle(r)
+	}
 }
 
 func (w *watcher) stop() {
 	w.stopper.Close()
-	<-w.stopped
+	w.serving.Wait()
+	w.stopping.Close()
 	w.cancel()
 	w.holds.Wait()
+	w.exits.finish()
 	w.root.Close()
 	w.tree.namespace.Close()
 }
@@ -73,6 +77,7 @@ func (w *watcher) stop() {
 func (w *watcher) handle(r seccomp.Request) {
 	w.pages.read = 0
 	t, a := &task{tid: r.TID, pages: &w.pages, root: w.root}, r.Args
+	defer t.release()
 	here := int32(unix.AT_FDCWD)
 	switch r.Call {
 	case seccomp.Execve:
@@ -85,6 +90,14 @@ func (w *watcher) handle(r seccomp.Request) {
 		w.rename(r.ID, t, int32(a[0]), a[1], int32(a[2]), a[3], 0)
 	case seccomp.Renameat2:
 		w.rename(r.ID, t, int32(a[0]), a[1], int32(a[2]), a[3], uint(uint32(a[4])))
+	case seccomp.Open:
+		w.opened(r.ID, t, here, a[0], a[1])
+	case seccomp.Creat:
+		w.opened(r.ID, t, here, a[0], unix.O_CREAT)
+	case seccomp.Openat:
+		w.opened(r.ID, t, int32(a[0]), a[1], a[2])
+	case seccomp.Openat2:
+		w.opened(r.ID, t, int32(a[0]), a[1], t.openFlags(a[2]))
 	case seccomp.Clone:
 		w.refuse(r.ID, t, "clone")
 	case seccomp.Unshare:
@@ -115,20 +128,22 @@ func (w *watcher) exec(id uint64, t *task, dir int32, path, argv uint64) {
 	}
 	// A starter does nothing but the next exec, which is reported.
 	starter := p.Path == sandbox.BinDir+"/oxpen" && len(p.Args) > 2 && p.Args[0] == wire.StarterName
-	if err == nil && !starter && w.spec.Exec != nil && w.listener.Waiting(id) {
-		w.tree.reported(p.PID)
-		err = w.spec.Exec(p)
-		w.exits.await(t.group, p.PID)
+	if err == nil && !starter && w.listener.Waiting(id) {
+		if w.tree.reported(p.PID); w.spec.Exec != nil {
+			err = w.spec.Exec(p)
+		}
+		w.exits.await(t, p.PID)
 	}
 	if err == nil {
+		w.named(t, p)
 		w.listener.Continue(id)
 		return
 	}
-	w.holds.Go(func() { w.conclude(id, t, err) })
+	w.holds.Go(func() { w.conclude(id, t, p, err) })
 }
 
 // conclude may take long: a hold waits for a person, and a refusal for room in a pipe.
-func (w *watcher) conclude(id uint64, t *task, err error) {
+func (w *watcher) conclude(id uint64, t *task, p sandbox.Process, err error) {
 	waiting := func() bool { return w.listener.Waiting(id) }
 	if hold, ok := errors.AsType[sandbox.Hold](err); ok {
 		// A Ctrl-Z during the hold would stop the process before its exec. After a vfork its parent
@@ -136,6 +151,9 @@ func (w *watcher) conclude(id uint64, t *task, err error) {
 		if err = hold(w.ctx, waiting); waiting() {
 			_ = unix.Kill(t.group, unix.SIGCONT) // it may just have ended
 		}
+	}
+	if waiting() {
+		w.named(t, p)
 	}
 	if refusal, ok := errors.AsType[sandbox.Refusal](err); ok {
 		t.tell(string(refusal), waiting)

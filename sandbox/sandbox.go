@@ -79,7 +79,7 @@ type Spec struct {
 	// Run. It hears only of those whose status the kernel tells, which Linux does since 6.15.
 	Reaped func([]Exit)
 	// Tried is told, from many goroutines and never after Run, of tries at the paths in Watch. For an
-	// argument that is after Exec has let the program pass. The process waits for it, so it must be quick.
+	// argument that is once Exec has decided, either way. The process waits for it, so it must be quick.
 	Tried func(Try)
 	// Observed is called at most once, after Ready and before Exec is first.
 	Observed func(Observation)

@@ -136,7 +136,7 @@ func (b *Builder) Pruned() { b.gaps = true }
 // all leaves out a run that failed before it had a command to hold in.
 func (b *Builder) all() []run {
 	r := b.current
-	if r == nil || r.ended && !r.ran && !r.known && !b.gaps || slices.ContainsFunc(b.earlier, r.isLike) {
+	if r == nil || r.ended && !r.ran && !b.gaps || slices.ContainsFunc(b.earlier, r.isLike) {
 		return b.earlier
 	} else if len(b.earlier) == maxRuns {
 		b.gaps = true

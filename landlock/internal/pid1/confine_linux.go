@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strconv"
 	"unsafe"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
@@ -24,18 +25,33 @@ var Capabilities = []uintptr{
 }
 
 // confine leaves init with no more power than the command will have.
-func confine(root *rootfs.Root, nested bool) error {
+func confine(root *rootfs.Root, nested bool) (restricted sandbox.Landlock, err error) {
+	defer unix.Close(root.Canary)
 	if err := dropCapabilities(); err != nil {
-		return fmt.Errorf("dropping capabilities: %w", err)
+		return restricted, fmt.Errorf("dropping capabilities: %w", err)
 	}
 	// The command must not trace init, nor take its connection to the supervisor.
 	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
-		return fmt.Errorf("sealing init: %w", err)
+		return restricted, fmt.Errorf("sealing init: %w", err)
 	}
-	if err := restrict(root, nested); err != nil {
-		return fmt.Errorf("enforcing Landlock: %w", err)
+	before := reopen(root.Canary)
+	if restricted.ABI, err = ll.LandlockGetABIVersion(); err == nil {
+		err = restrict(root, restricted.ABI, nested)
 	}
-	return nil
+	if err != nil {
+		return restricted, fmt.Errorf("enforcing Landlock: %w", err)
+	}
+	// /proc says nothing of Landlock, so only a refusal shows that it holds.
+	restricted.Refuses = before == nil && errors.Is(reopen(root.Canary), unix.EACCES)
+	return restricted, nil
+}
+
+func reopen(fd int) error {
+	again, err := unix.Open("/proc/self/fd/"+strconv.Itoa(fd), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	return unix.Close(again)
 }
 
 func dropCapabilities() error {
@@ -64,10 +80,9 @@ var abis = []landlock.Config{3: landlock.V3, landlock.V4, landlock.V5, landlock.
 // MinABI is the first Landlock ABI that can refuse truncate(2).
 const MinABI = 3
 
-func restrict(root *rootfs.Root, nested bool) error {
-	abi, err := ll.LandlockGetABIVersion()
-	if err != nil || abi < MinABI {
-		return errors.Join(fmt.Errorf("the kernel offers ABI %d", abi), err)
+func restrict(root *rootfs.Root, abi int, nested bool) error {
+	if abi < MinABI {
+		return fmt.Errorf("the kernel offers ABI %d", abi)
 	}
 	config := abis[min(abi, len(abis)-1)]
 	// Ports are left to the gateway: the namespace has no other way out.

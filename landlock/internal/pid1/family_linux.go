@@ -86,7 +86,8 @@ func (f *family) start(c *command) error {
 	return err
 }
 
-func exitCodeOf(status unix.WaitStatus) int {
+// ExitCode is as a shell gives it.
+func ExitCode(status unix.WaitStatus) int {
 	if status.Signaled() {
 		return 128 + int(status.Signal())
 	}
@@ -95,7 +96,7 @@ func exitCodeOf(status unix.WaitStatus) int {
 
 func (f *family) exited(c *command, status unix.WaitStatus) {
 	delete(f.commands, c.task)
-	f.send(wire.Message{Type: wire.Exited, Task: c.task, ExitCode: exitCodeOf(status)})
+	f.send(wire.Message{Type: wire.Exited, Task: c.task, ExitCode: ExitCode(status)})
 }
 
 // reap returns when the first command has ended and nothing else is left.
@@ -110,7 +111,7 @@ func (f *family) reap() (exitCode int, err error) {
 		case err != nil:
 			return 0, fmt.Errorf("waiting for the command: %w", err)
 		case f.reaped(pid, status):
-			ended, exitCode = true, exitCodeOf(status)
+			ended, exitCode = true, ExitCode(status)
 		}
 	}
 }

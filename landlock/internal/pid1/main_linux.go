@@ -72,10 +72,11 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 		return 0, err
 	}
 	defer cmd.closeTerminal()
-	if err := confine(root, m.Setup.Nested); err != nil {
+	restricted, err := confine(root, m.Setup.Nested)
+	if err != nil {
 		return 0, err
 	}
-	listener, err := seccomp.Install(m.Setup.Nested, m.Setup.Pinned)
+	listener, err := seccomp.Install(seccomp.Options{Nested: m.Setup.Nested, Pinned: m.Setup.Pinned, Opens: m.Setup.Opens})
 	if err != nil {
 		return 0, err
 	}
@@ -83,7 +84,7 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if cmd.master >= 0 {
 		out = append(out, cmd.master)
 	}
-	if err := conn.Send(wire.Message{Type: wire.Sealed, Skipped: root.Skipped}, out...); err != nil {
+	if err := conn.Send(wire.Message{Type: wire.Sealed, Skipped: root.Skipped, Landlock: restricted}, out...); err != nil {
 		return 0, err
 	}
 	for _, fd := range out {

@@ -22,6 +22,8 @@ type Root struct {
 	Readable, Writable []string
 	Skipped            []*sandbox.MountError
 	Control            int // the listener at sandbox.ControlSocket
+	// Canary is a file at the top of the root, which has no name any more and is in neither list.
+	Canary int
 
 	fd int
 }
@@ -106,6 +108,12 @@ func (r *Root) begin() (err error) {
 		return err
 	}
 	if err := errors.Join(r.create(emptyDir, true), r.create(emptyFile, false), unix.Fchdir(r.fd)); err != nil {
+		return err
+	}
+	const canary = "/canary"
+	if r.Canary, err = place(r.fd, canary, false); err != nil {
+		return err
+	} else if err := unix.Unlinkat(r.fd, inside(canary), 0); err != nil {
 		return err
 	}
 	if r.Control, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err != nil {

@@ -41,6 +41,10 @@ const (
 	Renameat2
 	Clone   // only with CLONE_NEWUSER
 	Unshare // likewise
+	Open    // this and the next only with [Options].Opens
+	Creat
+	Openat
+	Openat2
 )
 
 var (
@@ -49,6 +53,7 @@ var (
 		{unix.SYS_RENAMEAT, Renameat}, {unix.SYS_RENAMEAT2, Renameat2},
 	}, archWatched...)
 	namespaceCalls = []watch{{unix.SYS_CLONE, Clone}, {unix.SYS_UNSHARE, Unshare}}
+	opens          = append([]watch{{unix.SYS_OPENAT, Openat}, {unix.SYS_OPENAT2, Openat2}}, archOpens...)
 )
 
 type watch struct {

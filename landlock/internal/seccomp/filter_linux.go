@@ -46,7 +46,14 @@ func oneOf(offset uint32, values []uint32, hit, miss bpf.Instruction) []bpf.Inst
 	return append(body, miss)
 }
 
-func program(nested, pinned bool) []bpf.Instruction {
+// Options are how one sandbox's filter differs from another's.
+type Options struct {
+	Nested bool // it may make user namespaces
+	Pinned bool // it may not choose its processors
+	Opens  bool // each open waits for the supervisor
+}
+
+func program(o Options) []bpf.Instruction {
 	p := []bpf.Instruction{load(archOffset)}
 	add := func(test bpf.JumpTest, value uint32, body ...bpf.Instruction) {
 		p = append(p, when(test, value, body...)...)
@@ -66,10 +73,15 @@ func program(nested, pinned bool) []bpf.Instruction {
 	for _, w := range watched {
 		add(bpf.JumpEqual, w.number, notify)
 	}
-	if pinned {
+	if o.Opens {
+		for _, w := range opens {
+			add(bpf.JumpEqual, w.number, notify)
+		}
+	}
+	if o.Pinned {
 		add(bpf.JumpEqual, unix.SYS_SCHED_SETAFFINITY, fail(unix.EPERM))
 	}
-	if !nested {
+	if !o.Nested {
 		for _, w := range namespaceCalls {
 			add(bpf.JumpEqual, w.number, load(arg0Offset), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: unix.CLONE_NEWUSER, SkipFalse: 1}, notify, allow)
 		}
@@ -81,8 +93,8 @@ func program(nested, pinned bool) []bpf.Instruction {
 
 // Install filters the calling thread and all that it starts. It returns the
 // descriptor for [NewListener]. The thread must have no_new_privs.
-func Install(nested, pinned bool) (listener int, err error) {
-	raw, err := bpf.Assemble(program(nested, pinned))
+func Install(o Options) (listener int, err error) {
+	raw, err := bpf.Assemble(program(o))
 	if err != nil {
 		return -1, err
 	}

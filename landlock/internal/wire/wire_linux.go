@@ -25,7 +25,7 @@ type Type uint8
 // The first three happen once for each task, in this order. A further task's Sealed has only its terminal.
 const (
 	Prepare  Type = iota + 1 // to init: Setup, with a descriptor for each Borrowed mount and then each Pipe stream
-	Sealed                   // from init: Skipped, with the descriptors listed below
+	Sealed                   // from init: Skipped and Landlock, with the descriptors listed below
 	Start                    // to init
 	Signal                   // to init: Signal
 	Rename                   // to init: Rename
@@ -54,6 +54,7 @@ type Message struct {
 	Task     uint64 // 0 is the first command
 	Setup    Setup
 	Skipped  []*sandbox.MountError
+	Landlock sandbox.Landlock
 	Signal   syscall.Signal
 	Rename   RenameCall
 	ExitCode int
@@ -81,6 +82,7 @@ type Setup struct {
 	Stdio        [3]Stream
 	Nested       bool
 	Pinned       bool // to some processors, which it may not leave
+	Opens        bool // the supervisor is told of each
 	HostPorts    []uint16
 	HostRoot     bool // the user outside is root
 }
