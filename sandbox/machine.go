@@ -15,10 +15,16 @@ type Virtual interface {
 // A Machine describes a virtual machine. What is left zero gets a default.
 type Machine struct {
 	Store    string // a folder for images and disks
-	Checkout string // machines with the same one use the same disk in turn, which spares copies
+	Checkout string // machines with the same one start from the same disk, which spares copies
+	// Session is a folder for the machine's own disk. If the machine dies, the next one with that
+	// folder brings back what was not yet copied. Without one, the disk goes with the machine.
+	Session string
 
 	Image    string   // an OCI reference
 	Packages []string // Debian's, to add to it
+	Layer    string   // a disk of programs that lies over the image
+	// Installing has commands run as the machine's root, with their changes to the system kept in Layer.
+	Installing bool
 
 	Memory, Disk, CPUs int64 // what its sandboxes may use
 
