@@ -103,11 +103,12 @@ type Event struct {
 	Keep         float64 `json:"keep,omitempty"`          // Start: history.keep, in seconds
 	KeepSecurity float64 `json:"keep_security,omitempty"` // Start: likewise
 
+	PathHex  string  `json:"path_hex,omitempty"` // File: the path's bytes, if they are no UTF-8
 	Before   Version `json:"before,omitzero"`    // File: as the history last had it
 	After    Version `json:"after,omitzero"`     // File
 	Base     Version `json:"base,omitzero"`      // File: as the session found it
 	Reverted bool    `json:"reverted,omitempty"` // File: it is as in the base again
-	Listing  Digest  `json:"listing,omitempty"`  // File, now and then: the latest event of each changed file, as JSON Lines
+	Listing  Digest  `json:"listing,omitempty"`  // File, now and then: the latest earlier event of each changed file, as JSON Lines
 
 	Offset int64  `json:"offset,omitempty"` // Recording
 	Length int64  `json:"length,omitempty"` // Recording

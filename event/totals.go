@@ -14,7 +14,8 @@ type Totals struct {
 	Hash   []byte    `json:"hash"`   // of the last event
 	Head   Digest    `json:"head"`   // stands for all events so far, whatever retention removes
 	First  time.Time `json:"first"`
-	Last   time.Time `json:"last"` // pruning does not count
+	Last   time.Time `json:"last"`   // pruning does not count
+	Active int64     `json:"active"` // the Seq of that last one
 
 	Command     string  `json:"command"` // of the last run
 	Runs        int     `json:"runs"`
@@ -75,7 +76,7 @@ func (t *Totals) Add(l Link, e Event) {
 		t.First = e.Time
 	}
 	if l.Kind != Prune {
-		t.Last = e.Time
+		t.Last, t.Active = e.Time, l.Seq
 	}
 	switch {
 	case l.Kind == Connect:
@@ -167,4 +168,10 @@ func (t *Totals) addHost(target string, refused bool) {
 	} else {
 		t.Hosts[i].Allowed++
 	}
+}
+
+// Expired reports whether retention has given up the event of a link, though its body may linger.
+func (t *Totals) Expired(l Link) bool {
+	class := l.Class()
+	return class == Detail && l.Seq <= t.DetailPruned || class == Security && l.Seq <= t.SecurityPruned
 }

@@ -106,6 +106,12 @@ type shelf struct {
 	size   int64
 }
 
+// Has reports whether the session has a content already.
+func (j *Journal) Has(digest event.Digest) bool {
+	_, err := os.Lstat(filepath.Join(j.db.filesOf(j.session), string(digest)))
+	return digest.Valid() && err == nil
+}
+
 // Keep stores a content for an event to name. It returns no digest once the session has 256 MB of them.
 func (j *Journal) Keep(content []byte) (event.Digest, error) {
 	s, dir, digest := &j.shelf, j.db.filesOf(j.session), event.Sum(content)

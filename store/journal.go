@@ -208,6 +208,8 @@ func (j *Journal) Paused(f func()) {
 	_ = j.Flush() // the next Note meets the failure
 	j.flushing.Lock()
 	defer j.flushing.Unlock()
+	j.db.writing.Lock()
+	defer j.db.writing.Unlock()
 	f()
 }
 
@@ -218,4 +220,10 @@ func (j *Journal) Close() error {
 		err = os.Remove(j.file.Name())
 	}
 	return errors.Join(err, j.tape.close(), j.file.Close())
+}
+
+// Busy reports whether a session has a journal, as one does that runs.
+func (db *DB) Busy(session string) bool {
+	_, err := os.Lstat(filepath.Join(db.journals(), session))
+	return err == nil
 }

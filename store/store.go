@@ -44,6 +44,7 @@ CREATE TABLE events (
 	UNIQUE (session, seq)
 );`, `
 ALTER TABLE sessions ADD COLUMN totals TEXT; -- an event.Totals as JSON, which lags if an older oxpen adds events
+ALTER TABLE sessions ADD COLUMN sweeping INTEGER NOT NULL DEFAULT 0; -- the seq from which expired bodies may be left, or 0
 ALTER TABLE events ADD COLUMN pruned INTEGER; -- the event's time in nanoseconds, once retention has emptied its body
 CREATE INDEX refusals ON events (session, seq) WHERE denied;
 CREATE INDEX landmarks ON events (session, kind, seq) WHERE ` + landmark + `;`}

@@ -71,7 +71,13 @@ func (s *Session) watch(ctx context.Context, patience time.Duration, ended <-cha
 // or a command ends, which ended tells. commandAt names the command that was running at some time.
 // finish takes the last one, once nothing runs any more, and returns the first failure.
 func (s *Session) KeepCheckpoints(ended <-chan struct{}, commandAt func(time.Time) string) (finish func() error) {
+	return s.FollowCheckpoints(ended, commandAt, func(Moment) error { return nil })
+}
+
+// FollowCheckpoints is KeepCheckpoints that also shows seen the session as it first finds it, and then at each checkpoint.
+func (s *Session) FollowCheckpoints(ended <-chan struct{}, commandAt func(time.Time) string, seen func(Moment) error) (finish func() error) {
 	const patience = 5 * time.Second
+	shown := -1
 	var c *camera
 	var failure error
 	take := func(still bool) (ignored []string) {
@@ -87,6 +93,12 @@ func (s *Session) KeepCheckpoints(ended <-chan struct{}, commandAt func(time.Tim
 		if now, err = c.take(still); err != nil {
 			failure = cmp.Or(failure, err)
 			return nil
+		}
+		if now.Number != shown {
+			if err = s.show(now, seen); err == nil {
+				shown = now.Number
+			}
+			failure = cmp.Or(failure, err)
 		}
 		return now.ignored
 	}

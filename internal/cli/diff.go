@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/record"
 	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
@@ -25,59 +29,101 @@ type fileStat struct {
 	Binary  bool   `json:"binary"`
 }
 
+type diffOptions struct {
+	stat, nameStatus, asJSON, ignored, noPager bool
+	at                                         int64
+}
+
 func (a *app) diffCommand() *cobra.Command {
-	var stat, nameStatus, asJSON, ignored, noPager bool
+	var o diffOptions
 	cmd := &cobra.Command{
-		Use:               "diff [SESSION] [flags] [-- PATH...]",
-		Short:             "Show a session's changes, as a patch that `git apply` takes",
-		ValidArgsFunction: completeSessions,
+		Use:   "diff [SESSION|FILE] [flags] [-- PATH...]",
+		Short: "Show a session's changes, as a patch that `git apply` takes",
+		Long: `Show the changes that a session has yet to apply, as a patch that ` + "`git apply`" + ` takes.
+
+For a bundle, for a session that was removed, and with --at, they come from the history:
+all that the session had changed by then, whether it was applied or not.`,
+		ValidArgsFunction: completeRecords,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, paths, err := splitArgs(cmd, args)
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if stat && nameStatus {
+			case o.stat && o.nameStatus:
 				return usageError{errors.New("--stat and --name-status cannot go together")}
+			case o.at <= 0 && cmd.Flag("at").Changed:
+				return usageError{errors.New("--at needs the seq of an event, from 1")}
 			}
-			s, err := a.find(name)
-			if err != nil {
+			s, findErr := a.find(name)
+			if findErr == nil && o.at == 0 {
+				return a.diffSession(cmd.Context(), s, name != "", paths, o)
+			} else if findErr == nil {
+				name = s.Info().ID
+			} else if name == "" {
+				return findErr
+			}
+			r, err := a.openRecord(name)
+			switch {
+			case err == nil && findErr != nil && !isFile(name):
+				a.messages.say(fmt.Sprintf("session %s was removed; this is from its history", r), "")
+			case errors.Is(err, record.ErrNoBundle), errors.Is(err, fs.ErrNotExist):
+				return hint.With(err, "a path goes after --, as in `oxpen diff -- "+text.Command([]string{name})+"`")
+			case err != nil && findErr != nil && !isFile(name):
+				return findErr
+			case err != nil:
 				return err
 			}
-			changes, err := a.changesToRead(cmd.Context(), s, scope{paths: paths, ignored: ignored, filesSuffice: stat || nameStatus || asJSON || !screenOf(os.Stdout).terminal})
-			if err != nil {
-				return err
-			}
-			defer changes.Close() //nolint:errcheck // it only puts back modes in the session
-			defer a.noteLeftOut(s, changes)
-			if len(changes.Files)+len(changes.Commits) == 0 {
-				a.explainEmptyDiff(cmd.Context(), s, name != "", paths, changes.Ignored)
-				noPager = true
-			} else if len(changes.Files) == 0 && !screenOf(os.Stdout).terminal {
-				a.messages.say(fmt.Sprintf("session %s has no changed files, but %s", s, text.Count(len(changes.Commits), "commit")), "")
-			}
-			show := a.printPaged
-			if noPager || asJSON {
-				show = printResults
-			}
-			return show(func(out results) error {
-				switch {
-				case asJSON || stat:
-					return writeStats(out, changes.Files, asJSON)
-				case nameStatus:
-					writeNames(out, changes.Files)
-					return nil
-				case out.terminal:
-					return errors.Join(writePreamble(out, changes), changes.WritePatch(&patchPainter{out: out}, workspace.ForEyes))
-				}
-				return changes.WritePatch(out, workspace.Whole)
-			})
+			return a.diffRecord(r, paths, o)
 		},
 	}
-	cmd.Flags().BoolVar(&stat, "stat", false, "count the changed lines of each file")
-	cmd.Flags().BoolVar(&nameStatus, "name-status", false, "list the files, each with A, M or D")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the files and their counts as a JSON array")
-	cmd.Flags().BoolVar(&ignored, "ignored", false, "also show the files that git ignores")
-	cmd.Flags().BoolVar(&noPager, "no-pager", false, "print straight to the terminal")
+	cmd.Flags().BoolVar(&o.stat, "stat", false, "count the changed lines of each file")
+	cmd.Flags().BoolVar(&o.nameStatus, "name-status", false, "list the files, each with A, M or D")
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print the files and their counts as a JSON array")
+	cmd.Flags().BoolVar(&o.ignored, "ignored", false, "also show the files that git ignores")
+	cmd.Flags().Int64Var(&o.at, "at", 0, "show the changes as they were at the event `SEQ`")
+	cmd.Flags().BoolVar(&o.noPager, "no-pager", false, "print straight to the terminal")
 	return cmd
+}
+
+func (a *app) diffSession(ctx context.Context, s *workspace.Session, named bool, paths []string, o diffOptions) error {
+	changes, err := a.changesToRead(ctx, s, scope{paths: paths, ignored: o.ignored, filesSuffice: o.stat || o.nameStatus || o.asJSON || !screenOf(os.Stdout).terminal})
+	if err != nil {
+		return err
+	}
+	defer changes.Close() //nolint:errcheck // it only puts back modes in the session
+	defer a.noteLeftOut(s, changes)
+	if len(changes.Files)+len(changes.Commits) == 0 {
+		a.explainEmptyDiff(ctx, s, named, paths, changes.Ignored)
+		o.noPager = true
+	} else if len(changes.Files) == 0 && !screenOf(os.Stdout).terminal {
+		a.messages.say(fmt.Sprintf("session %s has no changed files, but %s", s, text.Count(len(changes.Commits), "commit")), "")
+	}
+	return a.showDiff(o, changes.Files, func(out results, w io.Writer, form workspace.PatchForm) (err error) {
+		if out.terminal {
+			err = writePreamble(out, changes)
+		}
+		return errors.Join(err, changes.WritePatch(w, form))
+	})
+}
+
+// showDiff calls patch if the options ask for one. w leads to out, and is safe for a terminal.
+func (a *app) showDiff(o diffOptions, files []workspace.Change, patch func(out results, w io.Writer, form workspace.PatchForm) error) error {
+	show := a.printPaged
+	if o.noPager || o.asJSON {
+		show = printResults
+	}
+	return show(func(out results) error {
+		switch {
+		case o.asJSON || o.stat:
+			return writeStats(out, files, o.asJSON)
+		case o.nameStatus:
+			writeNames(out, files)
+			return nil
+		case out.terminal:
+			return patch(out, &patchPainter{out: out}, workspace.ForEyes)
+		}
+		return patch(out, out, workspace.Whole)
+	})
 }
 
 // writePreamble gives what a patch cannot hold.

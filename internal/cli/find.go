@@ -46,7 +46,7 @@ func pick(all []store.Session, root, arg string) (int, error) {
 	remedy := "`oxpen ls` lists them"
 	if i := slices.IndexFunc(all, func(s store.Session) bool { return s.Name == arg }); i >= 0 {
 		remedy = fmt.Sprintf("%s has one of that name; go there, or use its id, %s", all[i].Root, all[i].ID[:shortID])
-	} else if strings.ContainsAny(arg, "/.") {
+	} else if isFile(arg) {
 		remedy = "a path goes after --, as in `oxpen diff -- " + text.Command([]string{arg}) + "`"
 	}
 	return 0, hint.With(fmt.Errorf("this checkout has no session %q", arg), remedy)
@@ -99,8 +99,12 @@ func splitArgs(cmd *cobra.Command, args []string) (name string, paths []string, 
 }
 
 // inCheckout turns paths as the user typed them into paths from a session's root.
-func (a *app) inCheckout(s *workspace.Session, typed []string) (paths []string, err error) {
-	root, dir := s.Info().Root, a.places.Dir
+func (a *app) inCheckout(s *workspace.Session, typed []string) ([]string, error) {
+	return a.beneath(s.Info().Root, typed)
+}
+
+func (a *app) beneath(root string, typed []string) (paths []string, err error) {
+	dir := a.places.Dir
 	if !disk.Within(dir, root) {
 		dir = root
 	}

@@ -1,14 +1,18 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
@@ -21,10 +25,13 @@ func (a *app) gcCommand() *cobra.Command {
 		Use:   "gc [flags]",
 		Short: "Free the room that nothing needs; unapplied work always stays",
 		Long: `Free the room that nothing needs, for all checkouts: frozen copies and stored files that no
-session uses, and old sessions all of whose work your checkout has. Their history stays.`,
+session uses, and old sessions all of whose work your checkout has.
+
+It also applies retention to the history: a session's detail goes history.keep after its last event (30d),
+and its refusals, approvals and limits history.keep_security after it (90d). Its totals stay.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			age, err := parseAge(olderThan)
+			age, err := parseAge("--older-than", olderThan)
 			if err != nil {
 				return err
 			}
@@ -59,8 +66,9 @@ session uses, and old sessions all of whose work your checkout has. Their histor
 			if recent > 0 {
 				a.messages.say(fmt.Sprintf("kept %s used in the last %s", text.Count(recent, "session"), olderThan), "--older-than 0 also removes those that have nothing left to apply")
 			}
-			a.messages.say(frees+" "+text.Size(freed), "")
-			return errors.Join(err, collectErr)
+			pruned, historyErr := a.pruneHistory(cmd.Context(), removed, dryRun)
+			a.messages.say(frees+" "+text.Size(freed+pruned), "")
+			return errors.Join(err, collectErr, historyErr)
 		},
 	}
 	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "list, but remove nothing")
@@ -68,7 +76,35 @@ session uses, and old sessions all of whose work your checkout has. Their histor
 	return cmd
 }
 
-func parseAge(typed string) (time.Duration, error) {
+func (a *app) pruneHistory(ctx context.Context, removed string, dryRun bool) (freed int64, err error) {
+	if _, err := os.Lstat(a.places.History()); errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err := a.history.open(a.places); err != nil {
+		return 0, err
+	}
+	expired, err := a.history.retain(ctx, dryRun)
+	for _, class := range []event.Class{event.Detail, event.Security} {
+		var lines []string
+		for _, e := range expired {
+			if e.class == class {
+				freed, lines = freed+e.files, append(lines, fmt.Sprintf("%s  %s  %s  %s", e, ago(time.Since(e.Totals.Last)), e.Root, text.Shorten(e.Totals.Command, 40)))
+			}
+		}
+		if len(lines) > 0 {
+			a.messages.say(fmt.Sprintf("%s from the history the %s of %s:", removed, classNames[class], text.Count(len(lines), "session")), "")
+			a.messages.list(lines, listLimit)
+		}
+	}
+	if dryRun || len(expired) == 0 {
+		return freed, err
+	}
+	compacted, compactErr := a.history.db.Compact()
+	return freed + compacted, errors.Join(err, compactErr)
+}
+
+var classNames = map[event.Class]string{event.Detail: "detail", event.Security: "security events"}
+
+func parseAge(flag, typed string) (time.Duration, error) {
 	age, err := time.ParseDuration(typed)
 	if digits, ok := strings.CutSuffix(typed, "d"); ok {
 		var days uint64
@@ -76,7 +112,7 @@ func parseAge(typed string) (time.Duration, error) {
 		age = time.Duration(days) * 24 * time.Hour
 	}
 	if err != nil || age < 0 {
-		return 0, usageError{hint.With(fmt.Errorf("--older-than cannot be %q", typed), "give 0, or an age such as 12h or 30d")}
+		return 0, usageError{hint.With(fmt.Errorf("%s cannot be %q", flag, typed), "give 0, or an age such as 12h or 30d")}
 	}
 	return age, nil
 }

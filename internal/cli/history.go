@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/record"
 	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/store"
 	"github.com/oxpen/oxpen/workspace"
@@ -12,8 +14,10 @@ import (
 
 // history is the database, opened only by the commands that need it.
 type history struct {
-	mu sync.Mutex // a run opens it in the background
-	db *store.DB
+	mu     sync.Mutex // a run opens it in the background
+	db     *store.DB
+	places session.Places
+	tidied func() // nil unless a run has begun; see tidyLater
 }
 
 func (h *history) open(places session.Places) (err error) {
@@ -22,6 +26,7 @@ func (h *history) open(places session.Places) (err error) {
 	if h.db != nil {
 		return nil
 	} else if err = places.MakeState(); err == nil {
+		h.places = places
 		h.db, err = store.Open(places.History())
 	}
 	return err
@@ -30,6 +35,9 @@ func (h *history) open(places session.Places) (err error) {
 func (h *history) close(hurry bool) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.tidied != nil {
+		h.tidied()
+	}
 	if h.db == nil {
 		return nil
 	} else if hurry {
@@ -47,7 +55,18 @@ func (h *history) Begin(info workspace.Info) (session.Journal, error) {
 	if err := h.save(info); err != nil {
 		return nil, err
 	}
-	return h.db.Journal(info.ID)
+	j, err := h.db.Journal(info.ID)
+	if err != nil {
+		return nil, err
+	}
+	h.tidyLater()
+	return journal{j, record.NewTracker(h.db, j, info.ID)}, nil
+}
+
+// A journal implements session.Journal.
+type journal struct {
+	*store.Journal
+	*record.Tracker
 }
 
 // record adds to the history of a session that is locked, and so not running.
@@ -66,7 +85,22 @@ func (a *app) record(s *workspace.Session, events ...event.Event) error {
 
 // recordDone is record for what has happened already. A lost history must not keep work from coming home.
 func (a *app) recordDone(s *workspace.Session, e event.Event) {
-	if err := a.record(s, e); err != nil {
+	err := a.record(s, e)
+	if err == nil && e.Kind == event.Restore {
+		err = a.recordFiles(s)
+	}
+	if err != nil {
 		a.messages.fail(fmt.Errorf("that is not recorded: %w", err))
 	}
+}
+
+// recordFiles brings the history's files up to those that a rewind, a fork or a sync has left.
+func (a *app) recordFiles(s *workspace.Session) error {
+	id := s.Info().ID
+	j, err := a.history.db.Journal(id)
+	if err != nil {
+		return err
+	}
+	err = s.LastMoment(func(m workspace.Moment) error { return record.NewTracker(a.history.db, j, id).Track(m, nil, j.Note) })
+	return errors.Join(err, j.Close())
 }

@@ -11,200 +11,144 @@ import (
 
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/hint"
-	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/internal/record"
 	"github.com/oxpen/oxpen/store"
-	"github.com/oxpen/oxpen/workspace"
 )
 
 type logOptions struct {
-	query               store.Query
-	grep                string
-	all, follow, asJSON bool
+	filter                    record.Filter
+	since                     time.Time
+	all, follow, tree, asJSON bool
 }
 
 func (a *app) logCommand() *cobra.Command {
 	var o logOptions
+	var since string
 	var kinds []string
 	for _, kind := range event.Kinds() {
 		kinds = append(kinds, string(kind))
 	}
 	cmd := &cobra.Command{
-		Use:               "log [SESSION] [flags]",
-		Short:             "Show what a session ran, reached, changed and was refused",
+		Use:   "log [SESSION|FILE] [flags]",
+		Short: "Show what a session ran, reached, changed and was refused",
+		Long: `Show what a session ran, reached, changed and was refused.
+
+The results of quick commands that did not fail, and the events that name pieces of the
+terminal's recording, are shown only with --json or their --kind.`,
+		Example: `  oxpen log --denied
+  oxpen log --all --since 7d --grep example.com
+  oxpen log fix.oxpen --tree`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeSessions,
+		ValidArgsFunction: completeRecords,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			name, _, err := splitArgs(cmd, args)
-			switch kind := o.query.Kind; {
-			case err != nil:
-				return err
+			switch kind := o.filter.Kind; {
 			case kind != "" && !slices.Contains(event.Kinds(), kind):
 				return usageError{hint.With(fmt.Errorf("there is no kind of event %q", kind), "use one of "+strings.Join(kinds, ", "))}
-			case o.all && name != "":
+			case o.all && len(args) > 0:
 				return usageError{errors.New("--all cannot go with a session")}
+			case o.tree && (o.all || o.follow || o.asJSON || kind != "" && kind != event.Exec):
+				return usageError{errors.New("--tree cannot go with --all, --follow, --json or --kind")}
 			}
-			if err := a.history.open(a.places); err != nil {
-				return err
-			}
-			goesOn := func() bool { return o.follow }
-			if !o.all {
-				s, err := a.findRecorded(name)
-				if err != nil {
+			if o.filter.Pieces = o.asJSON; cmd.Flag("since").Changed {
+				age, err := parseAge("--since", since)
+				if o.since = time.Now().Add(-age); err != nil {
 					return err
 				}
-				o.query.Session, goesOn = s.ID, func() bool { return o.follow && a.running(s) }
 			}
-			return printResults(func(out results) error { return a.writeLog(out, o, goesOn) })
+			if o.all {
+				return printResults(func(out results) error { return a.logAll(newEventPrinter(out, o)) })
+			}
+			r, err := a.recordArg(cmd, args)
+			if err != nil {
+				return err
+			}
+			return a.logOne(r, o)
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&o.query.Denied, "denied", false, "show only refusals")
-	flags.StringVar((*string)(&o.query.Kind), "kind", "", "show only one `KIND`: "+strings.Join(kinds, ", "))
-	flags.StringVar(&o.grep, "grep", "", "show only events that hold `TEXT`, in any case")
+	flags.BoolVar(&o.filter.Denied, "denied", false, "show only refusals")
+	flags.StringVar((*string)(&o.filter.Kind), "kind", "", "show only one `KIND`: "+strings.Join(kinds, ", "))
+	flags.StringVar(&o.filter.Text, "grep", "", "show only events that hold `TEXT`, in any case")
+	flags.StringVar(&since, "since", "", "show only events of the last `AGE`, such as 10m or 7d")
 	flags.BoolVarP(&o.all, "all", "a", false, "show all sessions of all checkouts")
 	flags.BoolVarP(&o.follow, "follow", "f", false, "keep showing events until the session ends")
+	flags.BoolVar(&o.tree, "tree", false, "show the commands as a tree, each with its result")
 	flags.BoolVar(&o.asJSON, "json", false, "print JSON Lines")
 	_ = cmd.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions(kinds, cobra.ShellCompDirectiveNoFileComp)) // fails only for an unknown flag
 	return cmd
 }
 
-// findRecorded also finds a session that was removed.
-func (a *app) findRecorded(name string) (store.Session, error) {
-	all, err := a.history.db.Sessions()
-	if err != nil {
-		return store.Session{}, err
+const followDelay = 100 * time.Millisecond
+
+// logOne closes r.
+func (a *app) logOne(r *record.Record, o logOptions) (err error) {
+	defer func() { err = errors.Join(err, r.Close()) }()
+	var seq int64
+	if !o.since.IsZero() {
+		if seq, err = r.SeqAt(o.since); err != nil {
+			return err
+		}
 	}
-	i, err := pick(all, a.places.Root, name)
-	if err != nil {
-		return store.Session{}, err
+	err = printResults(func(out results) error {
+		if o.tree {
+			width := 2000
+			if out.terminal {
+				width = 160
+			}
+			branches, err := growTree(r, seq, o.filter, width)
+			writeTree(out, branches, "")
+			return err
+		}
+		for p := newEventPrinter(out, o); ; time.Sleep(followDelay) {
+			for e, err := range r.After(seq, p.needs()) {
+				if err == nil {
+					err = p.show(e)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			if err := out.Flush(); err != nil || !o.follow || r.File != "" || r.State != record.Running {
+				return err
+			}
+			later, err := a.openStored(store.Session{ID: r.ID, Name: r.Name, Root: r.Root})
+			if err != nil {
+				return err
+			}
+			_ = r.Close() // it was only read
+			r, seq = later, r.Totals.Events
+		}
+	})
+	if err == nil {
+		a.noteGaps(r)
 	}
-	return all[i], nil
+	return err
 }
 
-func (a *app) running(recorded store.Session) bool {
-	list, _ := a.places.Sessions().List(recorded.Root) // one that cannot be read is not running
-	return slices.ContainsFunc(list, func(s *workspace.Session) bool { return s.Info().ID == recorded.ID && s.State() == workspace.Running })
-}
-
-func (a *app) writeLog(out results, o logOptions, goesOn func() bool) error {
-	printer := eventPrinter{out: out, withSession: o.all, depths: map[process]int{}}
-	var cursor store.Cursor
-	for {
-		// Asking first leaves no gap in which the last events could be missed.
-		more := goesOn()
-		if o.follow {
+func (a *app) logAll(p *eventPrinter) error {
+	if err := a.history.open(a.places); err != nil {
+		return err
+	}
+	f := p.needs()
+	for cursor := (store.Cursor{}); ; {
+		events, next, err := a.history.db.Events(store.Query{Kind: f.Kind, Denied: f.Denied, Pieces: f.Pieces}, cursor)
+		if cursor = next; err != nil || len(events) == 0 && !p.follow {
+			return err
+		}
+		for _, e := range events {
+			if err := p.show(e); err != nil {
+				return err
+			}
+		}
+		if err := p.out.Flush(); err != nil {
+			return err
+		}
+		if len(events) == 0 {
+			time.Sleep(followDelay)
 			// A supervisor that was killed leaves its last events behind.
 			if err := a.history.db.Recover(); err != nil {
 				return err
 			}
 		}
-		events, next, err := a.history.db.Events(o.query, cursor)
-		if cursor = next; err != nil || len(events) == 0 && !more {
-			return err
-		}
-		for _, e := range events {
-			if printer.note(e); !holds(e, o.grep) {
-				continue
-			} else if !o.asJSON {
-				printer.print(e)
-			} else if err := writeJSON(out, e); err != nil {
-				return err
-			}
-		}
-		if err := out.Flush(); err != nil {
-			return err
-		}
-		if len(events) == 0 {
-			time.Sleep(100 * time.Millisecond)
-		}
 	}
-}
-
-func holds(e event.Event, wanted string) bool {
-	return wanted == "" || strings.Contains(strings.ToLower(strings.Join([]string{e.Target, e.Program, e.Arguments, e.Reason, e.Rule}, "\n")), strings.ToLower(wanted))
-}
-
-type process struct {
-	session string
-	pid     int
-}
-
-// An eventPrinter writes an event to a line, and indents each command beneath its parent.
-type eventPrinter struct {
-	out         results
-	withSession bool
-	depths      map[process]int
-}
-
-func (p *eventPrinter) note(e event.Event) {
-	const deepest = 10
-	if e.Kind == event.Exec {
-		p.depths[process{e.Session, e.PID}] = min(p.depths[process{e.Session, e.Parent}]+1, deepest)
-	}
-}
-
-func describeResult(e event.Event) string {
-	what := text.Safe(e.Address)
-	if e.Status != 0 {
-		what = fmt.Sprint("status ", e.Status)
-	} else if what == "" {
-		return "failed"
-	}
-	return fmt.Sprintf("%s, %s up, %s down, %s", what, text.Size(e.BytesUp), text.Size(e.BytesDown), time.Duration(e.Duration*float64(time.Second)).Round(time.Millisecond))
-}
-
-func (p *eventPrinter) print(e event.Event) {
-	when, c, what, detail := e.Time.Local().Format(time.TimeOnly), plain, text.Safe(e.Target), ""
-	if p.withSession {
-		when = e.Session[:shortID] + " " + e.Time.Local().Format(time.DateTime)
-	}
-	switch e.Kind {
-	case event.Start:
-		c, detail = bold, fmt.Sprintf("session %s, %s", e.Session[:shortID], e.Time.Local().Format(time.DateOnly))
-	case event.End:
-		if c = bold; e.Exit != nil {
-			detail = fmt.Sprintf("exit %d after %s", *e.Exit, time.Duration(e.Duration*float64(time.Second)).Round(time.Millisecond))
-		}
-	case event.Exec:
-		if p.out.terminal {
-			what = text.Abridge(what, 240)
-		}
-		what = strings.Repeat("  ", p.depths[process{e.Session, e.PID}]-1) + what
-	case event.File:
-		what = string(e.Change) + " " + what
-	case event.Apply:
-		if what = amount(e.Files, e.Commits) + " to " + what; e.Undone {
-			what = "undone: " + what
-		}
-	case event.Restore:
-		detail = "from checkpoint " + e.Checkpoint
-	case event.Approval:
-		detail = strings.Join(slices.DeleteFunc([]string{e.Scope, "by " + e.Via}, func(s string) bool { return s == "" }), ", ")
-	case event.HTTP:
-		if e.Secrets != "" {
-			detail = "with " + string(e.Secrets)
-		}
-	case event.MCP:
-		if what += " " + text.Safe(e.Arguments); p.out.terminal {
-			what = text.Abridge(what, 240)
-		}
-	case event.Result:
-		c, what = dim, describeResult(e)
-	case event.Usage:
-		what = fmt.Sprintf("%s: %d tokens in, %d out", what, e.InputTokens, e.OutputTokens)
-	case event.Limit, event.Alert:
-		c = yellow
-	case event.DNS, event.Connect, event.Syscall, event.Share, event.Publish, event.Boundary, event.Recording, event.Prune:
-	}
-	detail = strings.Join(slices.DeleteFunc([]string{detail, e.Reason, e.Rule}, func(s string) bool { return s == "" }), "; ")
-	if e.Verdict != nil {
-		indent := len(what) - len(strings.TrimLeft(what, " "))
-		if what = what[:indent] + e.Verdict.String() + " " + what[indent:]; e.Denied() {
-			c = red
-		}
-	}
-	if detail != "" {
-		detail = p.out.paint(dim, "  ("+text.Safe(detail)+")")
-	}
-	fmt.Fprintf(p.out, "%s %-7s %s%s\n", p.out.paint(dim, when), text.Safe(string(e.Kind)), p.out.paint(c, what), detail)
 }

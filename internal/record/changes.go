@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,40 +23,57 @@ type Change struct {
 }
 
 // The list of changed files may take this much memory.
-const maxChanges = 96 << 20
+const maxChanges = 256 << 20
 
 // Changes returns the files that differed from the session's base just after the event seq, sorted by path.
 // It reads no content.
 func (r *Record) Changes(seq int64) ([]Change, error) {
-	var changes []Change
+	latest, _, err := r.changed(seq)
+	changes := make([]Change, len(latest))
+	for i, e := range latest {
+		changes[i] = r.compare(e, e.Base)
+	}
+	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+	return changes, err
+}
+
+// changed returns the latest event of each file that differed, and how many it had to read to reach a listing.
+func (r *Record) changed(seq int64) (latest []event.Event, unlisted int, err error) {
 	seen, size := map[string]bool{}, 0
 	take := func(e event.Event) error {
-		const overhead = 500
-		if seen[e.Target] {
+		const overhead = 1000
+		name := pathOf(e)
+		if seen[name] {
 			return nil
 		} else if size += weight(e) + overhead; size > maxChanges {
 			return errors.New("the session has changed too many files to list")
 		}
-		if seen[e.Target] = true; !e.Reverted && e.Change != "" {
-			changes = append(changes, r.compare(e, e.Base))
+		if seen[name] = true; !e.Reverted && e.Change != "" {
+			latest = append(latest, e)
 		}
 		return nil
 	}
 	for e, err := range r.Before(min(seq, r.Totals.Events)+1, FileChanges) {
-		if err == nil {
+		if unlisted++; err == nil {
 			err = take(e)
 		}
 		if err == nil && e.Listing != "" {
 			err = r.readListing(e.Listing, take)
 		}
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		} else if e.Listing != "" {
 			break
 		}
 	}
-	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
-	return changes, nil
+	return latest, unlisted, nil
+}
+
+func pathOf(e event.Event) string {
+	if name, err := hex.DecodeString(e.PathHex); err == nil && len(name) > 0 {
+		return string(name)
+	}
+	return e.Target
 }
 
 func (r *Record) readListing(digest event.Digest, take func(event.Event) error) error {
@@ -89,7 +107,7 @@ func (r *Record) compare(e event.Event, before event.Version) Change {
 		}
 	}
 	kept := func(v event.Version) bool { return !v.Exists() || v.SHA256 != "" }
-	return Change{workspace.Compare(e.Target, r.copyOf(before), r.copyOf(after)), e.Seq, kept(before) && kept(after), before.Redacted || after.Redacted}
+	return Change{workspace.Compare(pathOf(e), r.copyOf(before), r.copyOf(after)), e.Seq, kept(before) && kept(after), before.Redacted || after.Redacted}
 }
 
 func (r *Record) copyOf(v event.Version) workspace.Copy {

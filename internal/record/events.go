@@ -36,6 +36,12 @@ func (f Filter) admits(kind event.Kind, denied bool) bool {
 	return (f.Kind == kind || f.Kind == "" && (f.Pieces || kind != event.Recording)) && (denied && !f.Allowed || !denied && !f.Denied)
 }
 
+// Routine reports whether e is the result of a command that was quick and is not known to have failed.
+// A list for people does better without those.
+func Routine(e event.Event) bool {
+	return e.Kind == event.Result && e.PID != 0 && e.Duration < 1 && (e.Exit == nil || *e.Exit == 0)
+}
+
 type direction int
 
 const (
@@ -69,7 +75,7 @@ func (r *Record) events(f Filter, seq int64, way direction) iter.Seq2[event.Even
 	return func(yield func(event.Event, error) bool) {
 		for l, err := range r.walk(f, seq, way) {
 			var e event.Event
-			if err == nil && (!l.Pruned.IsZero() || !f.admits(l.Kind, l.Denied)) {
+			if err == nil && (!l.Pruned.IsZero() || r.Totals.Expired(l) || !f.admits(l.Kind, l.Denied)) {
 				continue
 			} else if err == nil {
 				e, err = l.Event()
@@ -123,7 +129,7 @@ func (r *Record) Page(seq int64, f Filter, n int) (page []event.Event, err error
 func weight(e event.Event) (size int) {
 	for _, field := range []string{
 		e.Session, string(e.Kind), e.Target, e.Rule, e.Reason, e.Hint, e.Backend, e.PolicyHash, e.Policy, e.Observed, e.BaseCommit, e.Program, e.Cwd,
-		string(e.Change), e.Scope, e.Via, e.Checkpoint, string(e.Secrets), e.Arguments, e.Address, e.PolicyFile, string(e.Listing), string(e.SHA256),
+		string(e.Change), e.Scope, e.Via, e.Checkpoint, string(e.Secrets), e.Arguments, e.Address, e.PolicyFile, e.PathHex, string(e.Listing), string(e.SHA256),
 	} {
 		size += len(field)
 	}

@@ -51,10 +51,14 @@ type Record struct {
 	source source
 }
 
+var errMissing = errors.New("is missing")
+
 // A source is where a Record lies.
 type source interface {
 	// links returns some links after seq, or with a negative n, before it: the nearest first, at most n, and none only at the end.
 	links(kind event.Kind, denied bool, seq int64, n int) ([]event.Link, error)
+	// around returns two Seqs between which SeqAt's lies.
+	around(when time.Time) (low, high int64, err error)
 	content(event.Digest) ([]byte, error)
 	io.ReaderAt // of the recording
 	io.Closer
@@ -91,8 +95,11 @@ func (r *Record) Content(digest event.Digest) ([]byte, error) {
 
 // SeqAt returns that of the last event at or before a time, or 0 if there is none.
 func (r *Record) SeqAt(when time.Time) (int64, error) {
-	low, high := int64(0), r.Totals.Events
-	for low < high {
+	low, high, err := r.source.around(when)
+	if err != nil {
+		return 0, err
+	}
+	for low, high = min(low, r.Totals.Events), min(high, r.Totals.Events); low < high; {
 		middle := high - (high-low)/2
 		page, err := r.source.links("", false, middle-1, 1)
 		var e event.Event

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/store"
@@ -40,10 +42,12 @@ func (s *stored) links(kind event.Kind, denied bool, seq int64, n int) ([]event.
 	return s.db.Links(store.Query{Session: s.session, Kind: kind, Denied: denied}, seq, n)
 }
 
+func (s *stored) around(time.Time) (low, high int64, err error) { return 0, math.MaxInt64, nil }
+
 func (s *stored) content(digest event.Digest) ([]byte, error) {
 	f, err := s.db.OpenContent(s.session, digest)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the content %s is missing", digest)
+		return nil, fmt.Errorf("the content %s %w", digest, errMissing)
 	} else if err != nil {
 		return nil, err
 	}
@@ -56,7 +60,7 @@ func (s *stored) ReadAt(p []byte, offset int64) (n int, err error) {
 	defer s.mu.Unlock()
 	if s.recording == nil {
 		if s.recording, err = s.db.OpenRecording(s.session); errors.Is(err, fs.ErrNotExist) {
-			return 0, errors.New("the recording is missing")
+			return 0, fmt.Errorf("the recording %w", errMissing)
 		} else if err != nil {
 			return 0, err
 		}
@@ -75,8 +79,10 @@ func (s *stored) Close() error {
 
 func (s *stored) check(d Description) error {
 	// A run writes each piece before its event.
-	if n, _ := s.ReadAt(make([]byte, 1), d.Totals.Recorded); n > 0 && d.State == Ended && d.Totals.Interrupted == 0 && d.Totals.DetailPruned == 0 {
-		return errors.New("the recording goes on after the last piece that an event names")
+	if n, _ := s.ReadAt(make([]byte, 1), d.Totals.Recorded); n == 0 || d.State != Ended || d.Totals.Interrupted > 0 || d.Totals.DetailPruned > 0 || s.db.Busy(s.session) {
+		return nil
+	} else if now, err := s.db.Totals(s.session); err != nil || now.Events > d.Totals.Events {
+		return err // it was resumed meanwhile
 	}
-	return nil
+	return errors.New("the recording goes on after the last piece that an event names")
 }

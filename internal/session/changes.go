@@ -1,10 +1,19 @@
 package session
 
+import "github.com/oxpen/oxpen/workspace"
+
 // changing is a run's record of its files.
 type changing struct {
 	lastCheckpoint func() error // nil until the run has begun
 }
 
 func (r *run) followChanges() {
-	r.lastCheckpoint = r.session.KeepCheckpoints(r.timeline.ended, r.timeline.commandAt)
+	untouched := r.Resume == nil
+	r.lastCheckpoint = r.session.FollowCheckpoints(r.timeline.ended, r.timeline.commandAt, func(m workspace.Moment) error {
+		// Most short runs change nothing, and need not ask the history.
+		if untouched = untouched && len(m.Files) == 0; untouched {
+			return nil
+		}
+		return r.recorder.journal.Track(m, r.secrets.Conceal, r.recorder.note)
+	})
 }

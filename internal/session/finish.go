@@ -96,10 +96,6 @@ func workOf(changes *workspace.Changes, err error) Work {
 	return Work{Files: changes.Files, Ignored: changes.Ignored, Skipped: changes.Skipped}
 }
 
-var fileChanges = map[workspace.Status]event.Change{
-	workspace.Added: event.Added, workspace.Modified: event.Modified, workspace.Deleted: event.Deleted,
-}
-
 // finish records the end of a run, however it came. A new session whose command never ran is not kept.
 func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, error) {
 	if _, ok := errors.AsType[*sandbox.CommandError](runErr); runErr != nil && !ok {
@@ -116,7 +112,7 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 	}
 	if !r.launched {
 		r.closeBox()
-		runErr = errors.Join(r.recordEnd(exit, nil), runErr)
+		runErr = errors.Join(r.recordEnd(exit), runErr)
 		if r.Resume == nil {
 			return nil, errors.Join(runErr, r.session.Remove())
 		}
@@ -124,7 +120,7 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 	}
 	changes, err := r.session.Changes()
 	out := &Outcome{Exit: exit, Session: r.session, Work: workOf(changes, err), Refusals: slices.DeleteFunc(r.recorder.latest(), isQuiet), Notices: r.recorder.warnings(), Gauges: r.budget.Gauges()}
-	errs := []error{runErr, r.recordEnd(exit, changes), r.session.End(exit, changes)}
+	errs := []error{runErr, r.recordEnd(exit), r.session.End(exit, changes)}
 	if changes != nil {
 		out.Work.Placeholders = changes.Placeholders()
 		errs = append(errs, changes.Close())
@@ -142,7 +138,7 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 }
 
 // recordEnd closes the journal. It also returns the first failure to record during the run.
-func (r *run) recordEnd(exit int, changes *workspace.Changes) error {
+func (r *run) recordEnd(exit int) error {
 	if r.journal == nil {
 		return nil
 	}
@@ -152,13 +148,9 @@ func (r *run) recordEnd(exit int, changes *workspace.Changes) error {
 	} else if r.recorder == nil {
 		return journal.Close()
 	}
-	var events []event.Event
-	for _, f := range cmp.Or(changes, &workspace.Changes{}).Files {
-		checkpoint, _, _ := changes.Origin(f)
-		events = append(events, event.Event{Kind: event.File, Target: f.Path, Change: fileChanges[f.Status()], Checkpoint: checkpoint})
-	}
 	info := r.session.Info()
 	end := event.Event{Kind: event.End, Target: info.Command, Exit: &exit, Duration: time.Since(info.Started).Round(time.Millisecond).Seconds()}
-	_ = r.recorder.note(append(events, end)...) // failure keeps it
+	r.recorder.results.finish(r.recorder.note)
+	_ = r.recorder.note(end) // failure keeps it
 	return cmp.Or(journal.Close(), r.recorder.failure())
 }

@@ -37,8 +37,8 @@ type Journal interface {
 	Tape(piece []byte) error
 	// Taped returns the offset of the next piece.
 	Taped() (int64, error)
-	// Keep stores a file's content. It returns no digest for one that is beyond the history's limits.
-	Keep(content []byte) (event.Digest, error)
+	// Track gives note the events that bring the history's files up to a moment. Their contents pass through conceal.
+	Track(m workspace.Moment, conceal func(string) string, note func(...event.Event) error) error
 	// Paused calls f when this process can be suspended without locking others out.
 	Paused(f func())
 	Close() error
@@ -56,6 +56,7 @@ type recorder struct {
 	session string
 	conceal func(string) string
 	warned  func(event.Event)
+	results results
 
 	mu       sync.Mutex
 	refusals []Refusal
@@ -86,6 +87,9 @@ func (r *recorder) note(events ...event.Event) error {
 		}
 	}
 	err := r.journal.Note(events...)
+	if err == nil {
+		r.results.expect(events)
+	}
 	notices, alert := r.digest(events, err)
 	for _, e := range notices {
 		r.warned(e)

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/record"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+// diffRecord shows the changes that a history has: all since the session's base, applied or not.
+func (a *app) diffRecord(r *record.Record, typed []string, o diffOptions) error {
+	defer r.Close() //nolint:errcheck // it was only read
+	seq := r.Totals.Events
+	switch {
+	case o.ignored:
+		return usageError{errors.New("--ignored needs the session's files: a history has none that git ignores")}
+	case o.at > seq:
+		return hint.With(fmt.Errorf("session %s has only %s", r, text.Count(int(seq), "event")), "`oxpen log --json` gives the seq of each")
+	case o.at > 0:
+		seq = o.at
+	}
+	if r.Totals.DetailPruned >= min(seq, r.Totals.Active) && r.Totals.DetailPruned > 0 {
+		return hint.With(fmt.Errorf("retention has removed the file changes of session %s from the history", r), "history.keep in the policy says how long they stay")
+	}
+	paths, err := a.beneath(filepath.Join("/", r.Root), typed)
+	if err != nil {
+		return err
+	}
+	changes, err := r.Changes(seq)
+	if err != nil {
+		return err
+	}
+	var files, kept []workspace.Change
+	var unkept, redacted []string
+	for _, c := range changes {
+		if len(paths) > 0 && !slices.ContainsFunc(paths, func(dir string) bool { return dir == "." || disk.Within(c.Path, dir) }) {
+			continue
+		} else if !c.Kept {
+			files, unkept = append(files, opaque(c.Change)), append(unkept, c.Path)
+			continue
+		}
+		if files, kept = append(files, c.Change), append(kept, c.Change); c.Redacted {
+			redacted = append(redacted, c.Path)
+		}
+	}
+	if o.noPager = o.noPager || len(files) == 0; len(files) == 0 && a.messages.terminal {
+		a.messages.say(fmt.Sprintf("the history of session %s has no such changes", r), "")
+	}
+	err = a.showDiff(o, files, func(_ results, w io.Writer, form workspace.PatchForm) error {
+		for _, f := range kept {
+			if err := f.WritePatch(w, form); err != nil {
+				return fmt.Errorf("%s: %w", f.Path, err)
+			}
+		}
+		return nil
+	})
+	if len(unkept) > 0 && !o.nameStatus {
+		a.messages.say("the history has no copy of these, so their changes are left out: "+text.List(unkept, listLimit), "")
+	}
+	if len(redacted) > 0 && !o.nameStatus {
+		a.messages.say("credentials were taken out of these, so the patch is not exact: "+text.List(redacted, listLimit), "")
+	}
+	return err
+}
+
+// opaque returns a change of the same status, whose lines cannot be counted.
+func opaque(c workspace.Change) workspace.Change {
+	var sides [2]workspace.Copy
+	for i, absent := range []workspace.Status{workspace.Added, workspace.Deleted} {
+		if c.Status() != absent {
+			sides[i] = workspace.Copy{Size: 1, Read: func() (string, error) { return "\x00", nil }}
+		}
+	}
+	return workspace.Compare(c.Path, sides[0], sides[1])
+}

@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/record"
+	"github.com/oxpen/oxpen/internal/text"
+)
+
+// An exporter writes one format.
+type exporter struct {
+	write  func(context.Context, io.Writer, *record.Record) error
+	screen bool // it holds what the terminal showed
+}
+
+func exporters() map[string]exporter {
+	events := func(r *record.Record) record.Filter { return record.Filter{Pieces: !r.NoTerminal} }
+	return map[string]exporter{
+		"bundle": {func(_ context.Context, w io.Writer, r *record.Record) error { return r.WriteBundle(w) }, true},
+		"jsonl": {func(_ context.Context, w io.Writer, r *record.Record) error {
+			for e, err := range r.After(0, events(r)) {
+				if err == nil {
+					err = writeJSON(w, e)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		}, false},
+		"otlp": {func(_ context.Context, w io.Writer, r *record.Record) error {
+			return r.WriteOTLP(w, events(r), version())
+		}, false},
+	}
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var format, output string
+	var noTerminal bool
+	cmd := &cobra.Command{
+		Use:   "export [SESSION|FILE] [flags] -o FILE",
+		Short: "Write a session's history to a file, for a reviewer or a collector",
+		Long: `Write a session's history to a file.
+
+  bundle   all of it, for replay, log, diff, verify and report on another machine
+  html     one page with the player, the timeline, the diff and the report
+  cast     the terminal, for asciinema
+  jsonl    the events, as JSON Lines
+  otlp     the events, as OTLP/JSON logs
+
+The first three hold all that the screen showed, prompts included, unless you give --no-terminal.`,
+		Example: `  oxpen export -o fix.oxpen
+  oxpen export fix --format html --no-terminal -o fix.html`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeRecords,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			all := exporters()
+			if ext := strings.TrimPrefix(filepath.Ext(output), "."); !cmd.Flag("format").Changed && all[ext].write != nil {
+				format = ext
+			}
+			switch {
+			case all[format].write == nil:
+				return usageError{hint.With(fmt.Errorf("there is no format %q", format), "use one of "+strings.Join(slices.Sorted(maps.Keys(all)), ", "))}
+			case output == "":
+				return usageError{hint.With(errors.New("export needs a file"), "name it with -o FILE, or give -o - for standard output")}
+			case format == "cast" && noTerminal:
+				return usageError{errors.New("a cast is nothing but the terminal, so --no-terminal cannot go with it")}
+			case output == "-" && screenOf(os.Stdout).terminal && format != "jsonl":
+				return usageError{hint.With(errors.New("standard output is a terminal"), "name a file with -o FILE")}
+			}
+			r, err := a.recordArg(cmd, args)
+			if err != nil {
+				return err
+			}
+			defer r.Close() //nolint:errcheck // it was only read
+			r.NoTerminal = r.NoTerminal || noTerminal
+			return a.export(cmd.Context(), r, all[format], output)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&format, "format", "bundle", "write `bundle|html|cast|jsonl|otlp`; FILE's ending can also choose")
+	flags.StringVarP(&output, "output", "o", "", "write to `FILE`, or with - to standard output")
+	flags.BoolVar(&noTerminal, "no-terminal", false, "leave out what the screen showed")
+	_ = cmd.RegisterFlagCompletionFunc("format", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) { // fails only for an unknown flag
+		return slices.Sorted(maps.Keys(exporters())), cobra.ShellCompDirectiveNoFileComp
+	})
+	return cmd
+}
+
+// export writes a damaged history too, since that may be the very evidence, and then fails.
+func (a *app) export(ctx context.Context, r *record.Record, format exporter, output string) error {
+	_, damage := r.Verify("")
+	if damage != nil {
+		damage = fmt.Errorf("session %s does not verify: %w", r, damage)
+	}
+	size, err := writeOutput(ctx, output, func(ctx context.Context, w io.Writer) error { return format.write(ctx, w, r) })
+	if err != nil {
+		return errors.Join(err, damage)
+	}
+	if output != "-" {
+		a.messages.say(fmt.Sprintf("wrote session %s to %s (%s)", r, output, text.Size(size)), "")
+	}
+	if a.noteGaps(r); r.State == record.Running {
+		a.messages.say("the session had not ended, so this is its history so far", "")
+	}
+	if format.screen && r.Recording().Size() > 0 {
+		a.messages.say("it holds all that the terminal showed, prompts included", "--no-terminal leaves that out of a bundle or a page; commands and changed files stay")
+	}
+	return damage
+}
+
+// writeOutput gives a file its name only once it is whole. Only its owner can read it.
+func writeOutput(ctx context.Context, name string, write func(context.Context, io.Writer) error) (size int64, err error) {
+	f, info := os.Stdout, os.FileInfo(nil)
+	fill := func(ctx context.Context) error {
+		counted := &meter{ctx: ctx, w: f}
+		buffered := bufio.NewWriterSize(counted, 64<<10)
+		err := cmp.Or(write(ctx, buffered), buffered.Flush())
+		size = counted.size
+		return err
+	}
+	if name == "-" {
+		return 0, fill(ctx)
+	}
+	// A link, a pipe or a device is written through, not replaced.
+	if info, err = os.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		if f, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+			return 0, err
+		}
+		err = cmp.Or(fill(ctx), f.Close())
+		return size, err
+	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if f, err = os.CreateTemp(filepath.Dir(name), ".oxpen-export-"); err != nil {
+		return 0, hint.With(fmt.Errorf("cannot write %s: %w", name, errors.Unwrap(err)), "name a file in a folder that you may write to")
+	}
+	if err = cmp.Or(fill(ctx), disk.Sync(f, nil)); err == nil {
+		err = os.Rename(f.Name(), name)
+	}
+	if err != nil {
+		_ = os.Remove(f.Name()) // err says more
+	}
+	return size, err
+}
+
+// A meter counts what is written, and stops when ctx ends.
+type meter struct {
+	ctx  context.Context
+	w    io.Writer
+	size int64
+}
+
+func (m *meter) Write(data []byte) (int, error) {
+	if err := context.Cause(m.ctx); err != nil {
+		return 0, err
+	}
+	n, err := m.w.Write(data)
+	m.size += int64(n)
+	return n, err
+}
