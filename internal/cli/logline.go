@@ -20,6 +20,7 @@ type process struct {
 type started struct {
 	depth int
 	line  string
+	main  bool // the run's end gives its result
 }
 
 // An eventPrinter writes an event to a line, and indents each command beneath its parent.
@@ -27,10 +28,11 @@ type eventPrinter struct {
 	logOptions
 	out      results
 	commands map[process]started
+	starting string // the session whose next command is its main one
 }
 
 func newEventPrinter(out results, o logOptions) *eventPrinter {
-	return &eventPrinter{o, out, map[process]started{}}
+	return &eventPrinter{logOptions: o, out: out, commands: map[process]started{}}
 }
 
 // needs is wider than the filter: a command's depth comes from its parent, and a result's name from its command.
@@ -44,12 +46,15 @@ func (p *eventPrinter) needs() record.Filter {
 
 func (p *eventPrinter) show(e event.Event) error {
 	const deepest, remembered = 10, 100_000
-	if e.Kind == event.Exec && !p.asJSON {
+	key := process{e.Session, e.PID}
+	if e.Kind == event.Start {
+		p.starting = e.Session
+	} else if e.Kind == event.Exec && !p.asJSON {
 		if len(p.commands) == remembered {
 			clear(p.commands)
 		}
-		key := process{e.Session, e.PID}
-		c := started{min(p.commands[process{e.Session, e.Parent}].depth+1, deepest), p.commands[key].line}
+		c := p.commands[key]
+		c.depth, c.main, p.starting = min(p.commands[process{e.Session, e.Parent}].depth+1, deepest), c.main || p.starting == e.Session, ""
 		if !e.Denied() {
 			c.line = strings.Clone(text.Abridge(e.Target, 80))
 		}
@@ -59,7 +64,7 @@ func (p *eventPrinter) show(e event.Event) error {
 	case !p.filter.Match(e) || e.Time.Before(p.since):
 	case p.asJSON:
 		return writeJSON(p.out, e)
-	case !record.Routine(e) || p.filter.Kind == event.Result:
+	case e.Kind != event.Result || p.filter.Kind == event.Result || !record.Routine(e) && !p.commands[key].main:
 		p.print(e)
 	}
 	return nil
