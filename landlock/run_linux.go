@@ -110,7 +110,7 @@ func (b *box) prepare(spec sandbox.Spec) (wire.Message, []int, error) {
 	setup := wire.Setup{
 		Command: spec.Command, Env: spec.Env, Dir: spec.Dir, Home: spec.Home,
 		Mounts: spec.Mounts, Nested: spec.Nested, HostRoot: b.hostRoot, Pinned: spec.Limits.CPUs > 0, HostPorts: spec.HostPorts,
-		Opens: watchesOpens(spec),
+		Opens: watchesOpens(spec), Counted: spec.Limits.Processes > 0,
 	}
 	borrowed, err := borrow(spec)
 	if err != nil {

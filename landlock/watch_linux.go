@@ -29,6 +29,8 @@ type watcher struct {
 	root     *os.File       // init's, unless a task can have another
 	watched  *mention.Paths // nil if none are
 
+	maxProcesses uint64 // the highest soft limit that a command was given
+
 	stopper, stopping *os.File // the ends of a pipe
 	serving           sync.WaitGroup
 
@@ -98,6 +100,10 @@ func (w *watcher) handle(r seccomp.Request) {
 		w.opened(r.ID, t, int32(a[0]), a[1], a[2])
 	case seccomp.Openat2:
 		w.opened(r.ID, t, int32(a[0]), a[1], t.openFlags(a[2]))
+	case seccomp.Setrlimit:
+		w.setProcessLimit(r.ID, t, a[1])
+	case seccomp.Prlimit:
+		w.setProcessLimit(r.ID, t, a[2])
 	case seccomp.Clone:
 		w.refuse(r.ID, t, "clone")
 	case seccomp.Unshare:
@@ -136,6 +142,7 @@ func (w *watcher) exec(id uint64, t *task, dir int32, path, argv uint64) {
 	}
 	if err == nil {
 		w.named(t, p)
+		w.makeRoom(t, p)
 		w.listener.Continue(id)
 		return
 	}

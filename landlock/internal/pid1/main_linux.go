@@ -76,7 +76,7 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	listener, err := seccomp.Install(seccomp.Options{Nested: m.Setup.Nested, Pinned: m.Setup.Pinned, Opens: m.Setup.Opens})
+	listener, err := seccomp.Install(seccomp.Options{Nested: m.Setup.Nested, Pinned: m.Setup.Pinned, Opens: m.Setup.Opens, Counted: m.Setup.Counted})
 	if err != nil {
 		return 0, err
 	}

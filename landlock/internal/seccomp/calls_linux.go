@@ -45,6 +45,8 @@ const (
 	Creat
 	Openat
 	Openat2
+	Setrlimit // only to set RLIMIT_NPROC, with [Options].Counted
+	Prlimit   // likewise
 )
 
 var (
@@ -53,6 +55,7 @@ var (
 		{unix.SYS_RENAMEAT, Renameat}, {unix.SYS_RENAMEAT2, Renameat2},
 	}, archWatched...)
 	namespaceCalls = []watch{{unix.SYS_CLONE, Clone}, {unix.SYS_UNSHARE, Unshare}}
+	limitCalls     = []watch{{unix.SYS_SETRLIMIT, Setrlimit}, {unix.SYS_PRLIMIT64, Prlimit}}
 	opens          = append([]watch{{unix.SYS_OPENAT, Openat}, {unix.SYS_OPENAT2, Openat2}}, archOpens...)
 )
 

@@ -2,6 +2,7 @@ package seccomp
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/net/bpf"
@@ -17,6 +18,7 @@ const (
 	archOffset   = 4
 	arg0Offset   = 16
 	arg1Offset   = 24
+	arg2Offset   = 32
 
 	x32Bit = 0x40000000
 )
@@ -48,9 +50,10 @@ func oneOf(offset uint32, values []uint32, hit, miss bpf.Instruction) []bpf.Inst
 
 // Options are how one sandbox's filter differs from another's.
 type Options struct {
-	Nested bool // it may make user namespaces
-	Pinned bool // it may not choose its processors
-	Opens  bool // each open waits for the supervisor
+	Nested  bool // it may make user namespaces
+	Pinned  bool // it may not choose its processors
+	Opens   bool // each open waits for the supervisor
+	Counted bool // and so does each change to the limit on processes
 }
 
 func program(o Options) []bpf.Instruction {
@@ -77,6 +80,14 @@ func program(o Options) []bpf.Instruction {
 		for _, w := range opens {
 			add(bpf.JumpEqual, w.number, notify)
 		}
+	}
+	if o.Counted {
+		add(bpf.JumpEqual, unix.SYS_SETRLIMIT, oneOf(arg0Offset, []uint32{unix.RLIMIT_NPROC}, notify, allow)...)
+		// With a null pointer for the new limit, it only reads.
+		add(bpf.JumpEqual, unix.SYS_PRLIMIT64, slices.Concat(
+			[]bpf.Instruction{load(arg1Offset)}, when(bpf.JumpNotEqual, unix.RLIMIT_NPROC, allow),
+			[]bpf.Instruction{load(arg2Offset + 4)}, when(bpf.JumpNotEqual, 0, notify),
+			oneOf(arg2Offset, []uint32{0}, allow, notify))...)
 	}
 	if o.Pinned {
 		add(bpf.JumpEqual, unix.SYS_SCHED_SETAFFINITY, fail(unix.EPERM))

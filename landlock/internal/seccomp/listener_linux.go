@@ -74,7 +74,7 @@ func poll(fds []unix.PollFd) error {
 }
 
 func callOf(number uint32) Call {
-	for _, list := range [][]watch{watched, opens, namespaceCalls} {
+	for _, list := range [][]watch{watched, opens, namespaceCalls, limitCalls} {
 		if i := slices.IndexFunc(list, func(w watch) bool { return w.number == number }); i >= 0 {
 			return list[i].call
 		}

@@ -82,6 +82,7 @@ type Setup struct {
 	Stdio        [3]Stream
 	Nested       bool
 	Pinned       bool // to some processors, which it may not leave
+	Counted      bool // its processes are limited
 	Opens        bool // the supervisor is told of each
 	HostPorts    []uint16
 	HostRoot     bool // the user outside is root
