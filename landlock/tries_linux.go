@@ -51,6 +51,9 @@ func (w *watcher) named(t *task, p sandbox.Process) {
 // opened never changes the call's outcome.
 func (w *watcher) opened(id uint64, t *task, dir int32, address, flags uint64) {
 	defer w.listener.Continue(id)
+	if flags&unix.O_PATH != 0 {
+		return // it reads no more than a stat, and is how cp and mv look at their target
+	}
 	name, err := t.cString(address, unix.PathMax)
 	if err != nil || name == "" {
 		return

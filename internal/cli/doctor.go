@@ -1,7 +1,11 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -15,10 +19,16 @@ func (a *app) doctorCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check that this machine can run sandboxes, and say how to fix it if not",
+		Short: "Check that this machine can run sandboxes, test their boundary, and say what to fix",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			checks := a.supervisor().Diagnose(cmd.Context())
+			// The self-test removes its decoys on the way out.
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			checks := a.supervisor().Diagnose(ctx)
+			if ctx.Err() != nil {
+				return errors.New("the checks were interrupted")
+			}
 			for _, c := range checks {
 				if c.State == session.Failed {
 					a.exit = exitFailure

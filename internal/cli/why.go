@@ -36,7 +36,25 @@ func (a *app) whyCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON object")
+	cmd.AddCommand(attemptCommand())
 	return cmd
+}
+
+// attemptCommand is the inside of doctor's self-test. oxpen is the one program that every sandbox has.
+func attemptCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: session.AttemptCommand + " PLAN", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !session.Inside() {
+				return hint.With(errors.New("this is a part of the self-test"), "run `oxpen doctor`")
+			}
+			failures, err := session.MakeAttempts(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return printResults(func(out results) error { return writeJSON(out, failures) })
+		},
+	}
 }
 
 func writeExplanation(out results, e session.Explanation) {

@@ -68,5 +68,5 @@ func variables(v view) finding {
 	if len(v.Setup.Passed) > 0 {
 		return open("env.pass lets in %s", list(v.Setup.Passed))
 	}
-	return evidenced("%s handed in, from the built-in list or set by the policy", text.Count(v.Setup.Variables, "variable"))
+	return evidenced("%s handed in: built-in ones, or set by the policy", text.Count(v.Setup.Variables, "variable"))
 }

@@ -61,7 +61,7 @@ func reads(v view) finding {
 	if more := phrases(naming("files.read shows", v.Setup.Read), naming("files.write shows", v.Setup.Write), naming("the user shared", v.shared.sorted())); more != "" {
 		return open("%s", more)
 	}
-	return assumed("the root is made from an allow-list; what it shows was not read")
+	return assumed("its root is built from an allow-list of folders")
 }
 
 func sharing(v view) finding {
@@ -100,7 +100,7 @@ func landlock(v view) finding {
 	case !k.LandlockRefuses:
 		return assumed("the kernel took the rules at ABI %d; no refusal was seen", k.LandlockABI)
 	default:
-		return evidenced("ABI %d; a file outside the rules opened before them, and not after", k.LandlockABI)
+		return evidenced("ABI %d; a file outside its rules opened before, and not after", k.LandlockABI)
 	}
 }
 
@@ -118,7 +118,7 @@ func kernel(v view) finding {
 	case v.backend == "vm":
 		return assumed("its kernel runs in a virtual machine, which is trusted")
 	case k.Release != "":
-		return assumed("it shares the host's kernel, Linux %s, which is trusted", k.Release)
+		return assumed("it shares, and trusts, the host's Linux %s", k.Release)
 	}
 	return assumed("it shares the host's kernel, which is trusted")
 }

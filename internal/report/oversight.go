@@ -62,34 +62,43 @@ func programs(v view) finding {
 	if v.programs.total() == 0 {
 		return assumed("no program has started")
 	}
-	return evidenced("%s recorded, and %d of them refused", text.Count(v.programs.total(), "program"), v.programs.refused)
+	return evidenced("%s recorded, %d refused", text.Count(v.programs.total(), "program"), v.programs.refused)
 }
 
 func tries(v view) finding {
-	n := v.triesByArgument + v.triesByOpen
 	switch {
 	case v.triesDropped:
-		return open("there were more than a run records; %d are on record", n)
+		return open("there were more than a run records; %d are on record", v.triesByArgument+v.triesByOpen)
 	case !v.known:
 		return open("reads go unrecorded, as far as the history says")
 	case !v.Setup.FileAccess:
-		return open("reads go unrecorded without history.file_access; arguments showed %d", n)
+		return open("reads go unrecorded without history.file_access%s", v.namedTries())
 	case v.triesByOpen == 0:
-		return assumed("history.file_access watched each open, and saw none; arguments showed %d", n)
+		return assumed("history.file_access is on, and no open was a try%s", v.namedTries())
 	}
-	return evidenced("history.file_access watched each open, and saw %d; arguments showed %d", v.triesByOpen, v.triesByArgument)
+	return evidenced("history.file_access caught %s%s", text.Count(v.triesByOpen, "open"), v.namedTries())
+}
+
+func (t *tally) namedTries() string {
+	if t.triesByArgument == 0 {
+		return ""
+	}
+	return "; " + text.Count(t.triesByArgument, "argument") + " named a hidden path"
 }
 
 func terminal(v view) finding {
 	if v.Setup.NoTerminal {
 		return open("history.record_terminal is off, so what it showed is not recorded")
 	}
-	return assumed("history.record_terminal is on")
+	if v.recorded == 0 {
+		return assumed("history.record_terminal is on, and nothing was shown")
+	}
+	return evidenced("the history names %s of it", text.Count(v.recorded, "piece"))
 }
 
 func calls(v view) finding {
 	if c := v.calls; c.total() > 0 {
-		return evidenced("%s recorded, and %d of them refused", text.Count(c.total(), "call"), c.refused)
+		return evidenced("%s recorded, %d refused", text.Count(c.total(), "call"), c.refused)
 	} else if len(v.Setup.Servers) == 0 {
 		return finding{}
 	}

@@ -69,7 +69,7 @@ func inspection(v view) finding {
 	case v.requests.total() == 0:
 		return assumed("no request was made")
 	}
-	return evidenced("%s read, and %d of them refused", text.Count(v.requests.total(), "request"), v.requests.refused)
+	return evidenced("%s read, %d refused", text.Count(v.requests.total(), "request"), v.requests.refused)
 }
 
 func hostPorts(v view) finding {

@@ -109,7 +109,7 @@ type run struct {
 
 // Add takes each of the session's events, in order. A gap in their numbers means that some were pruned.
 func (b *Builder) Add(e event.Event) {
-	b.gaps, b.seq = b.gaps || e.Seq != b.seq+1, e.Seq
+	b.gaps, b.seq = b.gaps || e.Seq != b.seq+1 || e.Kind == event.Prune, e.Seq
 	if e.Kind == event.Start {
 		b.earlier = b.all()
 		b.runs++
@@ -129,9 +129,6 @@ func (b *Builder) Add(e event.Event) {
 		r.observed = e.Observed
 	}
 }
-
-// Pruned tells b that events are missing, where their numbers may not show it.
-func (b *Builder) Pruned() { b.gaps = true }
 
 // all leaves out a run that failed before it had a command to hold in.
 func (b *Builder) all() []run {

@@ -17,6 +17,7 @@ type tally struct {
 	requests                                outcomes
 	withSecret                              int // requests
 	triesByArgument, triesByOpen            int
+	recorded                                int // pieces of the terminal's output
 	triesDropped                            bool
 
 	reached, inspected set // host:port
@@ -82,6 +83,8 @@ func (t *tally) count(e event.Event) {
 		} else if !allowed {
 			t.triesByArgument++
 		}
+	case event.Recording:
+		t.recorded++
 	case event.Publish:
 		t.published.add(e.Target)
 	case event.Share:

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/secrets"
 	"github.com/oxpen/oxpen/policy"
 	"github.com/oxpen/oxpen/sandbox"
 )
@@ -47,6 +50,7 @@ func (s *Supervisor) Diagnose(ctx context.Context) (checks []Check) {
 		_, err := s.OpenHistory()
 		if add("history", Failed, s.Places.History(), err); confines {
 			add("overlay", Warning, "sessions are copy-on-write", s.probeOverlay(ctx))
+			checks = append(checks, s.selfTest(ctx)...)
 		}
 	}
 	user, err := s.Places.userLayer()
@@ -58,6 +62,9 @@ func (s *Supervisor) Diagnose(ctx context.Context) (checks []Check) {
 		_, err = s.chooseView(s.Places.State, layers{user: user}.merge(), "")
 	}
 	add("policy", Failed, detail, err)
+	if err == nil {
+		checks = append(checks, s.trySecrets(ctx)...)
+	}
 	add("limits", Warning, describeEnforcement(), nil)
 	git, err := exec.LookPath("git")
 	add("git", Warning, git, hint.With(err, "install git to run in a repository; a plain folder works without it"))
@@ -70,20 +77,57 @@ func (s *Supervisor) probe(ctx context.Context, mounts ...sandbox.Mount) error {
 	if err != nil {
 		return err
 	}
+	_, err = s.trial(ctx, sandbox.Spec{Mounts: append(host.ReadOnly(), mounts...)}, "version")
+	return err
+}
+
+// trial runs oxpen with args in a sandbox that has no gateway, and returns its output.
+func (s *Supervisor) trial(ctx context.Context, spec sandbox.Spec, args ...string) ([]byte, error) {
+	const maxOutput = 64 << 10
 	box, err := s.Backend.Create()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	exit, err := box.Run(ctx, sandbox.Spec{
-		Command: []string{sandbox.BinDir + "/oxpen", "version"}, Dir: "/", Mounts: append(host.ReadOnly(), mounts...),
-		Ready: func(e sandbox.Endpoints) error {
-			return errors.Join(e.Connections.Close(), e.DNS.Close(), e.Control.Close())
-		},
+	from, to, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, box.Close())
+	}
+	read := inBackground(func() ([]byte, error) {
+		defer from.Close()
+		return io.ReadAll(io.LimitReader(from, maxOutput))
 	})
+	spec.Command, spec.Dir, spec.Stdio[1].Pipe = append([]string{sandbox.BinDir + "/oxpen"}, args...), "/", to
+	spec.Ready = func(e sandbox.Endpoints) error {
+		return errors.Join(e.Connections.Close(), e.DNS.Close(), e.Control.Close())
+	}
+	exit, err := box.Run(ctx, spec)
 	if err == nil && exit != 0 {
 		err = fmt.Errorf("a trial command exited with %d", exit)
 	}
-	return errors.Join(err, box.Close())
+	err = errors.Join(err, box.Close(), to.Close())
+	output, readErr := read()
+	return output, errors.Join(err, readErr)
+}
+
+// trySecrets reads each source as a run here would. The values go nowhere.
+func (s *Supervisor) trySecrets(ctx context.Context) []Check {
+	p, err := s.Places.Policy()
+	if err != nil {
+		return []Check{{"policy", Failed, err.Error(), hint.Of(err)}}
+	}
+	checks := make([]Check, len(p.Secrets))
+	var trying sync.WaitGroup
+	for i, secret := range p.Secrets {
+		trying.Go(func() {
+			checks[i] = Check{"secret", Healthy, fmt.Sprintf("%s has a value, from its %s source (%s)", secret.Name, secret.Source, secret.Rule), ""}
+			host := secrets.Host{Home: s.Places.Home, Root: s.Places.Root, Env: os.Environ()}
+			for _, missing := range secrets.Load(ctx, p.Secrets[i:i+1], host).Missing() {
+				checks[i] = Check{"secret", Warning, missing.Error(), hint.Of(missing)}
+			}
+		})
+	}
+	trying.Wait()
+	return checks
 }
 
 func (s *Supervisor) probeOverlay(ctx context.Context) error {
