@@ -30,8 +30,8 @@ type fileStat struct {
 }
 
 type diffOptions struct {
-	stat, nameStatus, asJSON, ignored, noPager bool
-	at                                         int64
+	stat, nameStatus, asJSON, ignored, noPager, history bool
+	at                                                  int64
 }
 
 func (a *app) diffCommand() *cobra.Command {
@@ -41,8 +41,8 @@ func (a *app) diffCommand() *cobra.Command {
 		Short: "Show a session's changes, as a patch that `git apply` takes",
 		Long: `Show the changes that a session has yet to apply, as a patch that ` + "`git apply`" + ` takes.
 
-For a bundle, for a session that was removed, and with --at, they come from the history:
-all that the session had changed by then, whether it was applied or not.`,
+For a bundle, and with --history or --at, they come from the history: all that the
+session had changed by then, even if it was applied or the session was removed.`,
 		ValidArgsFunction: completeRecords,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, paths, err := splitArgs(cmd, args)
@@ -54,23 +54,17 @@ all that the session had changed by then, whether it was applied or not.`,
 			case o.at <= 0 && cmd.Flag("at").Changed:
 				return usageError{errors.New("--at needs the seq of an event, from 1")}
 			}
-			s, findErr := a.find(name)
-			if findErr == nil && o.at == 0 {
+			if !o.history && o.at == 0 && !isFile(name) {
+				s, err := a.find(name)
+				if err != nil {
+					return a.pointToHistory(name, err)
+				}
 				return a.diffSession(cmd.Context(), s, name != "", paths, o)
-			} else if findErr == nil {
-				name = s.Info().ID
-			} else if name == "" {
-				return findErr
 			}
 			r, err := a.openRecord(name)
-			switch {
-			case err == nil && findErr != nil && !isFile(name):
-				a.messages.say(fmt.Sprintf("session %s was removed; this is from its history", r), "")
-			case errors.Is(err, record.ErrNoBundle), errors.Is(err, fs.ErrNotExist):
+			if errors.Is(err, record.ErrNoBundle) || isFile(name) && errors.Is(err, fs.ErrNotExist) {
 				return hint.With(err, "a path goes after --, as in `oxpen diff -- "+text.Command([]string{name})+"`")
-			case err != nil && findErr != nil && !isFile(name):
-				return findErr
-			case err != nil:
+			} else if err != nil {
 				return err
 			}
 			return a.diffRecord(r, paths, o)
@@ -80,6 +74,7 @@ all that the session had changed by then, whether it was applied or not.`,
 	cmd.Flags().BoolVar(&o.nameStatus, "name-status", false, "list the files, each with A, M or D")
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print the files and their counts as a JSON array")
 	cmd.Flags().BoolVar(&o.ignored, "ignored", false, "also show the files that git ignores")
+	cmd.Flags().BoolVar(&o.history, "history", false, "show all its changes from the history, also once it is applied or removed")
 	cmd.Flags().Int64Var(&o.at, "at", 0, "show the changes as they were at the event `SEQ`")
 	cmd.Flags().BoolVar(&o.noPager, "no-pager", false, "print straight to the terminal")
 	return cmd

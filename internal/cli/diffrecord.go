@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -13,6 +14,22 @@ import (
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
 )
+
+// pointToHistory gives a remedy to the error for a session that was removed. Its discarded work is shown only on request.
+func (a *app) pointToHistory(name string, notFound error) error {
+	if _, err := os.Lstat(a.places.History()); err != nil || name == "" {
+		return notFound
+	}
+	r, err := a.openRecord(name)
+	if err != nil {
+		return notFound
+	}
+	defer r.Close() //nolint:errcheck // it was only read
+	if _, err := a.find(r.ID); err == nil {
+		return notFound // the name was ambiguous
+	}
+	return hint.With(fmt.Errorf("session %s was removed", r), fmt.Sprintf("`oxpen diff %s --history` shows what it had changed", r))
+}
 
 // diffRecord shows the changes that a history has: all since the session's base, applied or not.
 func (a *app) diffRecord(r *record.Record, typed []string, o diffOptions) error {
