@@ -41,6 +41,8 @@ type Preset struct {
 	LoginPorts []uint16 `toml:"login_ports"`
 	Quiet      []string `toml:"quiet"`
 	Resume     []string `toml:"resume"`
+	// NPM is the package that has the command, for a VM whose image lacks it.
+	NPM string `toml:"npm"`
 	// BaseURLs gives the default of each variable that moves a model's API.
 	BaseURLs map[string]string `toml:"base_urls"`
 	// Aliases gives for a variable the keys in the user's settings that mean the same.
@@ -124,9 +126,14 @@ func parse(name string, data []byte) (*Preset, error) {
 	return p, nil
 }
 
+var npmPackage = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(@\w[\w.-]*/)?\w[\w.-]*(@[\w^~][\w.+-]*)?$`) })
+
 func (p *Preset) check() error {
 	if strings.Contains(p.Command, "/") || !filepath.IsLocal(p.Command) || p.Command == "." {
 		return fmt.Errorf("the command %q is not a program's bare name", p.Command)
+	}
+	if p.NPM != "" && !npmPackage().MatchString(p.NPM) {
+		return fmt.Errorf("npm is %q, and not a package's name with an optional @VERSION", p.NPM)
 	}
 	var names []*string
 	for _, list := range [][]string{p.Install, p.Copy, p.Keep, p.Login} {

@@ -62,11 +62,15 @@ func variables(host Host) map[string]string {
 
 func (v *View) environment(rules policy.Env) []string {
 	env := map[string]string{"HOME": v.host.Home, "PATH": cmp.Or(v.vars["PATH"], "/usr/local/bin:/usr/bin:/bin")}
+	if v.host.VM {
+		env["PATH"] = v.homePath()
+	}
 	maps.Copy(env, v.locations)
+	passable := v.passable()
 	for name, value := range parseVariables(v.host.Env) {
 		if slices.ContainsFunc(rules.Pass, func(e policy.Entry) bool { ok, _ := path.Match(e.Value, name); return ok }) {
 			env[name] = value
-		} else if slices.Contains(passed, name) {
+		} else if value, ok := passable[name]; ok && slices.Contains(passed, name) {
 			env[name] = redact.WithoutUserinfo(value)
 		}
 	}

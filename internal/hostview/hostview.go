@@ -23,6 +23,8 @@ type Host struct {
 	Root string   // the workspace
 	Own  []string // oxpen's state and configuration
 	Env  []string
+	// VM means that the sandbox has a system of its own. It then gets no system folder, toolchain or cache.
+	VM bool
 }
 
 // A View is what was chosen.
@@ -55,20 +57,15 @@ func Choose(host Host, p *policy.Policy, program string) (*View, error) {
 		host: host, vars: variables(host), files: map[string][]byte{}, locations: map[string]string{},
 		mountPoints: mountPoints(), searched: map[string]bool{}, folders: map[string]bool{},
 	}
-	for _, dir := range system {
-		if target, ok := v.follow(dir); ok && !v.Shows(target) {
-			v.add(sandbox.Mount{Kind: sandbox.System, Path: target, Source: target})
-		}
+	if !host.VM {
+		v.showSystem()
 	}
-	for _, dir := range addOns {
-		v.show(dir)
-	}
-	// Git's settings come in the home, without their secrets.
-	v.add(sandbox.Mount{Kind: sandbox.Mask, Path: "/etc/gitconfig"})
 	v.add(sandbox.Mount{Kind: sandbox.Writable, Path: host.Home})
 	v.follow(v.vars["HOME"])
-	v.showCaches()
-	v.showToolchains(program)
+	if !host.VM {
+		v.showCaches()
+		v.showToolchains(program)
+	}
 	v.seedSettings()
 	if err := v.showGranted(p.Files); err != nil {
 		return nil, err
@@ -80,6 +77,19 @@ func Choose(host Host, p *policy.Policy, program string) (*View, error) {
 	}
 	v.Env = v.environment(p.Env)
 	return v, nil
+}
+
+func (v *View) showSystem() {
+	for _, dir := range system {
+		if target, ok := v.follow(dir); ok && !v.Shows(target) {
+			v.add(sandbox.Mount{Kind: sandbox.System, Path: target, Source: target})
+		}
+	}
+	for _, dir := range addOns {
+		v.show(dir)
+	}
+	// Git's settings come in the home, without their secrets.
+	v.add(sandbox.Mount{Kind: sandbox.Mask, Path: "/etc/gitconfig"})
 }
 
 func (v *View) add(m sandbox.Mount) { v.mounts = append(v.mounts, m) }
@@ -117,8 +127,11 @@ func (v *View) show(name string) {
 	}
 }
 
-// ShowInHome adds those of some paths in the home that exist, read-only.
+// ShowInHome adds those of some paths in the home that exist, read-only. They hold programs, so a VM gets none.
 func (v *View) ShowInHome(names []string) {
+	if v.host.VM {
+		return
+	}
 	for _, name := range names {
 		v.show(filepath.Join(v.host.Home, name))
 	}

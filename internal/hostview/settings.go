@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -15,6 +16,9 @@ func configHome(vars map[string]string, home string) string {
 }
 
 func goEnvFile(vars map[string]string, home string) string {
+	if runtime.GOOS == "darwin" {
+		return cmp.Or(vars["GOENV"], filepath.Join(home, "Library/Application Support/go/env"))
+	}
 	return cmp.Or(vars["GOENV"], filepath.Join(configHome(vars, home), "go/env"))
 }
 
@@ -23,15 +27,20 @@ func (v *View) seedSettings() {
 	home := v.host.Home
 	cargo := cmp.Or(v.locations["CARGO_HOME"], filepath.Join(home, ".cargo"))
 	pipKeys := []string{"index-url", "extra-index-url", "trusted-host"}
+	goKeys, cargoFrom := goVariables, cargo
+	if v.host.VM {
+		cargoFrom = cmp.Or(v.vars["CARGO_HOME"], cargo)
+		goKeys = slices.DeleteFunc(slices.Clone(goKeys), func(name string) bool { return slices.Contains(hostOnly, name) })
+	}
 	for _, s := range []struct {
 		from, to string
 		keys     []string
 	}{
-		{goEnvFile(v.vars, home), home + "/.config/go/env", goVariables},
+		{goEnvFile(v.vars, home), home + "/.config/go/env", goKeys},
 		{home + "/.npmrc", home + "/.npmrc", []string{"registry"}},
 		{configHome(v.vars, home) + "/pip/pip.conf", home + "/.config/pip/pip.conf", pipKeys},
 		{home + "/.pip/pip.conf", home + "/.pip/pip.conf", pipKeys},
-		{cargo + "/config.toml", cargo + "/config.toml", []string{"replace-with", "registry", "index"}},
+		{cargoFrom + "/config.toml", cargo + "/config.toml", []string{"replace-with", "registry", "index"}},
 	} {
 		if data, err := os.ReadFile(s.from); err == nil {
 			if kept := keepSettings(string(data), s.keys); kept != "" {

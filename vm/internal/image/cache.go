@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"time"
@@ -26,10 +27,12 @@ import (
 
 // A Cache keeps the parts of a guest in a folder. Several processes may use it at once, and any may be killed.
 type Cache struct {
-	Dir       string
-	Arch      Arch
-	Progress  func(Progress)    // optional
-	Transport http.RoundTripper // nil means the host's own, with its proxy settings
+	Dir  string
+	Arch Arch
+	// The rest is optional.
+	Progress  func(Progress) // called from many goroutines
+	Proxy     func(*url.URL) (*url.URL, error)
+	Transport http.RoundTripper // in place of the host's network
 }
 
 // Progress tells how far a step has come. Total is 0 for a step that has no measure.
@@ -105,6 +108,7 @@ func (c *Cache) entry(ctx context.Context, s shelf, key string, build func(dir s
 	if err = errors.Join(err, disk.Sync(os.Open(draft))); err != nil {
 		return "", err
 	}
+	_ = c.prune() // the next new entry tries again
 	return dir, os.Rename(draft, dir)
 }
 
@@ -120,6 +124,7 @@ func (c *Cache) lock(ctx context.Context, s shelf, key string) (*os.File, error)
 	if err := os.WriteFile(name, nil, 0o600); err != nil {
 		return nil, err
 	}
+	touch(name)
 	for waited := false; ; waited = true {
 		lock, err := disk.Lock(name, unix.LOCK_EX|unix.LOCK_NB)
 		if !errors.Is(err, unix.EWOULDBLOCK) {
@@ -139,7 +144,9 @@ func (c *Cache) lock(ctx context.Context, s shelf, key string) (*os.File, error)
 // A choice ties a name, such as an image's tag, to an entry, so that later runs need neither the network nor the file.
 type choice struct {
 	Source string // where the entry came from
+	Local  bool   // that is a file
 	Key    string
+	Sum    string // of a kernel's package
 }
 
 func (c *Cache) remember(name string, chosen choice) error {

@@ -96,14 +96,15 @@ func (c *Cache) unpackKernel(ctx context.Context, deb *io.SectionReader, dir str
 	if err != nil {
 		return err
 	}
-	data, err := decompressed(c.step(ctx, "unpacking the kernel", packed.Size()).reader(packed))
+	const step = "unpacking the kernel"
+	data, err := decompressed(c.step(ctx, step, packed.Size()).reader(packed))
 	if err != nil {
 		return err
 	}
 	p, err := readKernelPackage(limited(ctx, data, "what it unpacks to", maxUnpacked))
 	if err != nil {
 		return err
-	} else if p.kernel == nil {
+	} else if c.report(step, packed.Size(), packed.Size()); p.kernel == nil {
 		return errors.New("it holds no kernel")
 	} else if err := c.Arch.checkKernel(p.kernel); err != nil {
 		return err

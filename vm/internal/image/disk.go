@@ -10,8 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/dustin/go-humanize"
 )
 
 // The sizes that a writable disk may have.
@@ -35,7 +33,7 @@ type templateBlock struct {
 // A disk that exists keeps its contents, and is enlarged but never shrunk.
 func NewDisk(name string, size int64) error {
 	if size < MinDisk || size > MaxDisk {
-		return fmt.Errorf("a VM's disk holds from %s to %s", humanize.IBytes(MinDisk), humanize.IBytes(MaxDisk))
+		return fmt.Errorf("a VM's disk holds from %s to %s", inUnits(MinDisk), inUnits(MaxDisk))
 	}
 	size &^= 1<<20 - 1
 	if info, err := os.Stat(name); err == nil && info.Size() < size {

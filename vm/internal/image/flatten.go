@@ -2,7 +2,6 @@ package image
 
 import (
 	"archive/tar"
-	"context"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -31,19 +30,15 @@ type flattener struct {
 	maxBytes int64
 }
 
-func (c *Cache) flatten(ctx context.Context, step string, layers []*io.SectionReader, out *os.File) error {
-	var packed int64
+func sizeOf(layers []*io.SectionReader) (size int64) {
 	for _, l := range layers {
-		packed += l.Size()
+		size += l.Size()
 	}
-	f := flattener{layers, c.Arch, c.step(ctx, step, 2*packed), tree{root: newFolder(), limit: maxFiles}, maxImage}
-	return f.writeDisk(out)
+	return size
 }
 
+// writeDisk comes after survey.
 func (f *flattener) writeDisk(out *os.File) error {
-	if err := f.survey(); err != nil {
-		return err
-	}
 	r, w := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
@@ -53,6 +48,7 @@ func (f *flattener) writeDisk(out *os.File) error {
 	}()
 	err := tar2ext4.ConvertTarToExt4(r, out, tar2ext4.MaximumDiskSize(2*maxImage))
 	r.Close()
+	f.progress.tell(f.progress.limit) // an archive's last bytes are not read
 	if cause := <-written; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
 		return cause
 	}

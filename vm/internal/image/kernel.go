@@ -2,8 +2,8 @@ package image
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,10 +11,17 @@ import (
 	"github.com/oxpen/oxpen/internal/hint"
 )
 
+// The kernel is Debian's cloud build. .ci/vm-fixtures reads its release here.
 const (
 	pinnedRelease = "6.12.122+deb12"
-	pinnedVersion = "6.12.122-1~deb12u1"
+	// snapshots keeps each file that Debian has ever published, by its SHA-1. A mirror drops a kernel within months.
+	snapshots = "https://archive.example.org/file/"
 )
+
+var pinned = map[Arch]blob{
+	AMD64: {snapshots + "1cce891b7f94c1ff5c8d1be6a02721331f26d145", "95d806d878289b463e581b1e8c186bb657f336befb09d0b89f61955132b5b099", 34455688},
+	ARM64: {snapshots + "f4bda494ac12ab5c02f99ef93e5de7e11a03a696", "66e339f3920d3978ff612ead28147de8594b1c98fcae798b1028faa9280c01d8", 28494628},
+}
 
 // modules are loaded at boot, with those that they depend on. A kernel may have them built in.
 var modules = []struct{ name, why string }{
@@ -55,33 +62,56 @@ func kernelKey(packageSum string) string {
 // Kernel returns the kernel that [Cache.UseKernel] chose, or else the pinned one.
 func (c *Cache) Kernel(ctx context.Context) (Kernel, error) {
 	chosen, err := c.recall(kernelChoice)
+	switch {
+	case err != nil:
+		return Kernel{}, err
+	case !chosen.Local:
+		return c.downloadKernel(ctx, pinned[c.Arch])
+	case chosen.Key != kernelKey(chosen.Sum) || !touch(c.path(kernels, chosen.Key)):
+		return c.UseKernel(ctx, chosen.Source) // this oxpen needs other modules
+	}
+	return c.loadKernel(chosen)
+}
+
+func (c *Cache) downloadKernel(ctx context.Context, deb blob) (Kernel, error) {
+	_, err := c.entry(ctx, kernels, kernelKey(deb.sum), func(dir string) error {
+		return c.withBlobs(ctx, "downloading the kernel", c.transport(), []blob{deb}, func(files []*io.SectionReader) error {
+			return c.unpackKernel(ctx, files[0], dir)
+		})
+	})
 	if err != nil {
+		return Kernel{}, hint.With(fmt.Errorf("cannot get the kernel from %s: %w", deb.url, err),
+			"check the network and $HTTPS_PROXY, and try again; or get Debian's package "+c.packageName()+" yourself, and run `oxpen vm prepare --kernel FILE`")
+	}
+	return c.loadKernel(choice{Key: kernelKey(deb.sum)})
+}
+
+// UseKernel unpacks one of Debian's linux-image packages, and chooses it for later runs.
+func (c *Cache) UseKernel(ctx context.Context, file string) (Kernel, error) {
+	chosen, err := c.kernelFromFile(ctx, file)
+	if err != nil {
+		return Kernel{}, hint.With(fmt.Errorf("cannot use the kernel %s: %w", file, err), "give `oxpen vm prepare --kernel` Debian's package "+c.packageName()+", or one like it")
+	} else if err := c.remember(kernelChoice, chosen); err != nil {
 		return Kernel{}, err
 	}
 	return c.loadKernel(chosen)
 }
 
-// UseKernel unpacks one of Debian's linux-image packages, and chooses it for later runs.
-func (c *Cache) UseKernel(ctx context.Context, file string) (Kernel, error) {
-	file, err := filepath.Abs(file)
-	if err != nil {
-		return Kernel{}, err
+func (c *Cache) kernelFromFile(ctx context.Context, file string) (chosen choice, err error) {
+	if chosen.Source, err = filepath.Abs(file); err != nil {
+		return chosen, err
 	}
 	deb, f, err := openFile(file, maxPackage)
 	if err != nil {
-		return Kernel{}, err
+		return chosen, err
 	}
 	defer f.Close()
-	sum, err := sha256Of(deb)
-	if err != nil {
-		return Kernel{}, err
+	if chosen.Sum, err = sha256Of(deb); err != nil {
+		return chosen, err
 	}
-	chosen := choice{file, kernelKey(sum)}
-	if _, err := c.entry(ctx, kernels, chosen.Key, func(dir string) error { return c.unpackKernel(ctx, deb, dir) }); err != nil {
-		return Kernel{}, hint.With(fmt.Errorf("cannot use %s: %w", file, err), "give Debian's package "+c.packageName()+", or one like it")
-	}
-	k, err := c.loadKernel(chosen)
-	return k, errors.Join(err, c.remember(kernelChoice, chosen))
+	chosen.Key, chosen.Local = kernelKey(chosen.Sum), true
+	_, err = c.entry(ctx, kernels, chosen.Key, func(dir string) error { return c.unpackKernel(ctx, deb, dir) })
+	return chosen, err
 }
 
 func (c *Cache) packageName() string {

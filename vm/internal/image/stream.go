@@ -11,27 +11,39 @@ import (
 	"io"
 	"os"
 
-	"github.com/dustin/go-humanize"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 )
 
-// maxWindow bounds the memory that a compressed stream may ask for.
+// maxWindow bounds the memory that a zstd stream may ask for.
 const maxWindow = 128 << 20
 
-// decompressed undoes gzip, zstd or xz, and passes anything else on as it is.
-func decompressed(r io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReaderSize(r, 1<<16)
-	head, _ := buffered.Peek(6) // the next read meets the same error
+// magicLength is how much of a stream tells its compression.
+const magicLength = 6
+
+// decompressor returns nil unless head starts gzip, zstd or xz.
+func decompressor(head []byte) func(io.Reader) (io.Reader, error) {
 	switch {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		return gzip.NewReader(buffered)
+		return func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
 	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
 		// With no goroutines it needs no closing.
-		return zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		return func(r io.Reader) (io.Reader, error) {
+			return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		}
 	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
-		return xz.NewReader(buffered)
+		return func(r io.Reader) (io.Reader, error) { return xz.NewReader(r) }
+	}
+	return nil
+}
+
+// decompressed passes on as it is what is not compressed.
+func decompressed(r io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReaderSize(r, 1<<16)
+	head, _ := buffered.Peek(magicLength) // the next read meets the same error
+	if undo := decompressor(head); undo != nil {
+		return undo(buffered)
 	}
 	return buffered, nil
 }
@@ -69,7 +81,16 @@ func limited(ctx context.Context, r io.Reader, what string, limit int64) io.Read
 }
 
 func tooLarge(what string, limit int64) error {
-	return fmt.Errorf("%s is larger than %s", what, humanize.IBytes(uint64(limit)))
+	return fmt.Errorf("%s is larger than %s", what, inUnits(limit))
+}
+
+// inUnits is for limits, which are round in binary units.
+func inUnits(size int64) string {
+	units := []string{"bytes", "KiB", "MiB", "GiB", "TiB"}
+	for ; len(units) > 1 && size >= 1<<10; size >>= 10 {
+		units = units[1:]
+	}
+	return fmt.Sprint(size, " ", units[0])
 }
 
 // step returns a meter that reports its progress through total bytes.
@@ -92,9 +113,9 @@ func openFile(name string, limit int64) (*io.SectionReader, io.Closer, error) {
 	case err != nil:
 		return nil, nil, err
 	case !info.Mode().IsRegular():
-		return nil, nil, errors.New(name + " is not a regular file")
+		return nil, nil, errors.New("it is not a regular file")
 	case info.Size() > limit:
-		return nil, nil, tooLarge(name, limit)
+		return nil, nil, tooLarge("it", limit)
 	}
 	f, err := os.Open(name)
 	return io.NewSectionReader(f, 0, info.Size()), f, err
