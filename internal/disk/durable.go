@@ -66,8 +66,15 @@ func SyncAll(root *os.Root, names []string) error {
 			if info, err := root.Lstat(name); err != nil || !info.IsDir() && !info.Mode().IsRegular() || info.Mode()&0o400 == 0 {
 				return nil //nolint:nilerr // only what can be opened can be synced
 			}
-			return Sync(root.Open(name))
+			f, err := root.Open(name)
+			if err != nil {
+				return err
+			}
+			return errors.Join(syncOne(f), f.Close())
 		})
 	}
-	return g.Wait()
+	if err := g.Wait(); err != nil || len(names) == 0 {
+		return err
+	}
+	return syncDrive(root)
 }
