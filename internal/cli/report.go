@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
+	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/record"
 	"github.com/oxpen/oxpen/internal/report"
 	"github.com/oxpen/oxpen/internal/text"
@@ -27,43 +30,44 @@ func (a *app) reportCommands() []*cobra.Command {
 
 Of a session's several runs, the weakest is shown.`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeSessions,
+		ValidArgsFunction: completeRecords,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			name, _, err := splitArgs(cmd, args)
-			if err != nil {
-				return err
-			}
-			rec, err := a.openRecord(name)
+			rec, err := a.recordArg(cmd, args)
 			if err != nil {
 				return err
 			}
 			defer rec.Close() //nolint:errcheck // it was only read
+			a.noteGaps(rec)
 			claims, err := claimsOf(rec)
-			if err != nil {
-				return err
-			}
-			return printResults(func(out results) error {
+			return errors.Join(err, printResults(func(out results) error {
 				if asJSON {
 					return writeJSON(out, claims)
 				}
 				writeReport(out, rec.Description, claims)
 				return nil
-			})
+			}))
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	return []*cobra.Command{cmd}
 }
 
+// claimsOf returns claims even with an error. None of them is then evidenced.
 func claimsOf(rec *record.Record) ([]report.Claim, error) {
 	var b report.Builder
+	_, damage := rec.Verify("")
 	for e, err := range rec.After(0, record.Filter{Pieces: true}) {
 		if err != nil {
-			return nil, err
+			damage = cmp.Or(damage, err)
+			break
 		}
 		b.Add(e)
 	}
-	return b.Claims(), nil
+	if damage == nil {
+		return b.Claims(), nil
+	}
+	b.Damaged()
+	return b.Claims(), hint.With(fmt.Errorf("session %s does not verify, so nothing counts as evidenced: %w", rec, damage), "`oxpen verify` says how far its history is whole")
 }
 
 const reportWidth = 80

@@ -1,7 +1,7 @@
 // Package report says what held a session in, from its history alone.
 //
-// A claim is evidenced only by what the history shows was observed. It does not check that the
-// history is genuine, which is for `oxpen verify`.
+// A claim is evidenced only by what the history shows was observed. Whether the history is
+// genuine is for the caller to check: see [Builder.Damaged].
 package report
 
 import (
@@ -93,6 +93,7 @@ type Builder struct {
 	runs    int
 	seq     int64
 	gaps    bool
+	damaged bool
 }
 
 // A run is what lies between one start and the next.
@@ -130,6 +131,9 @@ func (b *Builder) Add(e event.Event) {
 	}
 }
 
+// Damaged tells b that the history does not verify, and so is evidence of nothing.
+func (b *Builder) Damaged() { b.damaged = true }
+
 // all leaves out a run that failed before it had a command to hold in.
 func (b *Builder) all() []run {
 	r := b.current
@@ -145,9 +149,6 @@ func (b *Builder) all() []run {
 func (r *run) isLike(other run) bool {
 	return r.observed == other.observed && r.backend == other.backend && r.ended == other.ended && r.loggedIn == other.loggedIn
 }
-
-// Runs counts the session's starts.
-func (b *Builder) Runs() int { return b.runs }
 
 // Claims returns the report, by surface. Of several runs, each claim shows the weakest.
 func (b *Builder) Claims() (claims []Claim) {
@@ -194,6 +195,8 @@ func (b *Builder) judge(c check, r run) finding {
 	switch f := c.judge(view{r, &b.tally}); {
 	case f.state == Open || f.state == "":
 		return f
+	case b.damaged:
+		return assumed("the history does not verify")
 	case b.gaps:
 		return assumed("part of the history has been pruned")
 	case !r.known:
