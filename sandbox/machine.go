@@ -1,6 +1,9 @@
 package sandbox
 
-import "context"
+import (
+	"context"
+	"net/url"
+)
 
 // A Virtual is a Backend whose sandboxes run in a virtual machine. Its own Create boots one for each.
 //
@@ -14,7 +17,7 @@ type Virtual interface {
 
 // A Machine describes a virtual machine. What is left zero gets a default.
 type Machine struct {
-	Store    string // a folder for images and disks
+	Store    string // a folder for images and disks; by default, in the user's cache
 	Checkout string // machines with the same one start from the same disk, which spares copies
 	// Session is a folder for the machine's own disk. If the machine dies, the next one with that
 	// folder brings back what was not yet copied. Without one, the disk goes with the machine.
@@ -30,17 +33,23 @@ type Machine struct {
 
 	// Notice tells the user something before a command starts. remedy may be empty.
 	Notice func(message, remedy string)
-	// Progress is told how far a copy or a download has come.
+	// Progress is told how many files of a copy are done.
 	Progress func(done, total int)
+	// Step is told what a download or an install is at, and of how many bytes. An empty step ends it.
+	Step func(step string, done, total int64)
+	// Proxy returns the one through which the host reaches a URL, or nil.
+	Proxy func(*url.URL) (*url.URL, error)
 }
 
 // A Guest is one machine, which all its sandboxes share. It is safe for concurrent use.
 type Guest interface {
 	Backend
-	// Boot returns when sandboxes can start. Create and Run do not need it to have been called.
-	Boot(ctx context.Context) error
-	// Refresh copies in what the host has changed in the folders that running sandboxes have.
-	Refresh(ctx context.Context) error
-	// Close stops the machine, and waits for that.
+	// Close copies back the last changes, stops the machine, and waits for that.
 	Close() error
+}
+
+// A Copier is the [Inside] of a sandbox that has copies of the host's files.
+type Copier interface {
+	// Refresh returns when what either side has written so far has reached the other.
+	Refresh(ctx context.Context) error
 }
