@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/oxpen/oxpen/internal/control"
+	"github.com/oxpen/oxpen/internal/recording"
 	"github.com/oxpen/oxpen/internal/screen"
 	"github.com/oxpen/oxpen/sandbox"
 )
@@ -28,6 +29,7 @@ type Host struct {
 	viewer   atomic.Pointer[viewer]
 	started  atomic.Bool
 	replies  chan []byte
+	tape     *recording.Writer
 	ended    chan struct{} // the terminal has no more output
 
 	mu      sync.Mutex // guards the screen, and keeps output in order with a viewer's snapshot
@@ -93,6 +95,7 @@ func (h *Host) listen(v *viewer) bool {
 		case m.Op == control.Resize:
 			h.mu.Lock()
 			h.screen.Resize(m.Width, m.Height)
+			h.tape.Resize(m.Width, m.Height)
 			h.mu.Unlock()
 		}
 	}
@@ -134,6 +137,12 @@ func (h *Host) Alert(message string) { h.send(control.Message{Op: control.Ring, 
 // Introduce says what viewers need to know of the session. It comes before Start.
 func (h *Host) Introduce(name, dir string, clipboard, prompts bool) {
 	h.hello = control.Message{Op: control.Terminal, ID: name, Text: dir, Clipboard: clipboard, Prompts: prompts}
+}
+
+// Record copies the command's output to w. It comes before Start.
+func (h *Host) Record(w *recording.Writer) error {
+	h.tape = w
+	return nil
 }
 
 // Stdio is for [sandbox.Spec].
@@ -195,6 +204,7 @@ func (h *Host) Started(id string) {
 func (h *Host) resize(width, height int) {
 	h.screen.Resize(width, height)
 	width, height = h.screen.Size()
+	h.tape.Resize(width, height)
 	_ = unix.IoctlSetWinsize(int(h.master.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(width), Row: uint16(height)}) // the old size stays
 }
 
@@ -217,6 +227,7 @@ func (h *Host) copyOutput() {
 			return
 		}
 		h.mu.Lock()
+		h.tape.Terminal(buf[:n])
 		shown = h.screen.Feed(shown[:0], buf[:n])
 		v := h.viewer.Load()
 		h.mu.Unlock()

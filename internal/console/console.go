@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/oxpen/oxpen/internal/recording"
 	"github.com/oxpen/oxpen/sandbox"
 )
 
@@ -42,20 +43,51 @@ func Open() (*Console, error) {
 		case isNull(f):
 		case isAnonymousPipe(f):
 			c.stdio[fd].Pipe = f
-		case f == os.Stderr && c.stdio[1].Pipe != nil && sameFile(os.Stdout, f):
-			c.stdio[fd] = c.stdio[1] // two pipes would lose the order of 2>&1
 		default:
-			r, err := newRelay(fd)
-			if err != nil {
-				return nil, errors.Join(fmt.Errorf("passing %s to the sandbox: %w", streamNames[fd], err), c.Close())
+			if err := c.relay(fd); err != nil {
+				return nil, errors.Join(err, c.Close())
 			}
-			c.stdio[fd].Pipe, c.relays = r.theirs, append(c.relays, r)
 		}
 	}
 	if len(ttys) > 0 {
 		c.terminal = newTerminal(ttys)
 	}
 	return c, nil
+}
+
+func (c *Console) relay(fd int) error {
+	if fd == 2 && c.stdio[1].Pipe != nil && sameFile(os.Stdout, os.Stderr) {
+		c.stdio[2] = c.stdio[1] // two pipes would lose the order of 2>&1
+		return nil
+	}
+	r, err := newRelay(fd)
+	if err != nil {
+		return fmt.Errorf("passing %s to the sandbox: %w", streamNames[fd], err)
+	}
+	c.stdio[fd].Pipe, c.relays = r.theirs, append(c.relays, r)
+	return nil
+}
+
+// Record copies the command's output to w. It comes before Stdio, because no pipe can then be passed as it is.
+func (c *Console) Record(w *recording.Writer) error {
+	if t := c.terminal; t != nil {
+		if t.tape = w; !t.shared {
+			return nil // standard error, if it goes elsewhere, is no part of the screen
+		}
+	}
+	for i, f := range []*os.File{os.Stdout, os.Stderr} {
+		if c.stdio[i+1].Pipe == f {
+			if err := c.relay(i + 1); err != nil {
+				return err
+			}
+		}
+	}
+	for _, r := range c.relays {
+		if r.fd != 0 {
+			r.tape = w
+		}
+	}
+	return nil
 }
 
 // AllowClipboard says whether the command may set the clipboard through the terminal. It comes before Start.

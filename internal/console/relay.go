@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/oxpen/oxpen/internal/recording"
 )
 
 var streamNames = [3]string{"standard input", "standard output", "standard error"}
@@ -28,14 +30,16 @@ func sameFile(a, b *os.File) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// A relay stands between the sandbox and a stream that is a file, a socket or a device.
+// A relay stands between the sandbox and a stream that is a file, a socket or a device, or is recorded.
 type relay struct {
 	fd           int
 	outer        *os.File
 	ours, theirs *os.File // the ends of the pipe
 	seekable     bool
-	result       chan error // nil until the relay starts
-	unsent       int        // input that was read but is not in the pipe
+	tape         *recording.Writer
+	passed       chan struct{} // closed when the copying has ended
+	result       chan error    // nil until the relay starts
+	unsent       int           // input that was read but is not in the pipe
 }
 
 func newRelay(fd int) (*relay, error) {
@@ -57,7 +61,10 @@ func newRelay(fd int) (*relay, error) {
 }
 
 func (r *relay) start() {
-	r.result = make(chan error, 1)
+	r.result, r.passed = make(chan error, 1), make(chan struct{})
+	if r.tape != nil && isAnonymousPipe(r.outer) {
+		go r.followReader()
+	}
 	from, to := r.ours, r.outer
 	if r.fd == 0 {
 		from, to = to, from
@@ -66,8 +73,21 @@ func (r *relay) start() {
 		err := r.copy(to, from)
 		// The command sees the end of its input, or a broken pipe.
 		r.ours.Close()
+		close(r.passed)
 		r.result <- err
 	}()
+}
+
+// followReader breaks the command's pipe when the outer one breaks, as `tail -f | head` needs, without waiting for a write.
+func (r *relay) followReader() {
+	for !ready(r.fd, 0, pollInterval) {
+		select {
+		case <-r.passed:
+			return
+		default:
+		}
+	}
+	r.leave()
 }
 
 func (r *relay) copy(to, from *os.File) error {
@@ -78,10 +98,11 @@ func (r *relay) copy(to, from *os.File) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			return copyRest(to, from)
+			return r.copyRest(to, from)
 		case err != nil:
 			return err
 		}
+		r.tape.Piped(r.fd, buf[:n])
 		if sent, err := to.Write(buf[:n]); err != nil {
 			r.unsent = n - sent
 			return err
@@ -96,7 +117,7 @@ func (r *relay) leave() {
 }
 
 // copyRest copies what a pipe holds now.
-func copyRest(to, pipe *os.File) error {
+func (r *relay) copyRest(to, pipe *os.File) error {
 	raw, err := pipe.SyscallConn()
 	if err != nil {
 		return err
@@ -105,6 +126,7 @@ func copyRest(to, pipe *os.File) error {
 	if err := raw.Control(func(fd uintptr) { n, _ = unix.Read(int(fd), buf) }); err != nil || n <= 0 {
 		return err
 	}
+	r.tape.Piped(r.fd, buf[:n])
 	_, err = to.Write(buf[:n])
 	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/oxpen/oxpen/internal/recording"
 	"github.com/oxpen/oxpen/internal/screen"
 )
 
@@ -26,6 +27,7 @@ type terminal struct {
 	shared   bool
 
 	clipboard bool
+	tape      *recording.Writer
 	remote    *Remote // nil if the master is this process's to read
 	chords    chan Chord
 
@@ -127,6 +129,7 @@ func (t *terminal) resize() {
 	t.showing.Lock()
 	t.screen.Resize(int(size.Col), int(size.Row))
 	t.showing.Unlock()
+	t.tape.Resize(int(size.Col), int(size.Row))
 	if t.remote != nil {
 		t.remote.Resized(int(size.Col), int(size.Row))
 	}

@@ -57,8 +57,10 @@ func (t *terminal) copyOutput() {
 		case err != nil || n == 0:
 			return
 		case !t.shared:
+			t.tape.Terminal(buf[:n])
 			shown = t.show(shown, buf[:n])
 		case buf[0] == unix.TIOCPKT_DATA:
+			t.tape.Piped(0, buf[1:n])
 			shown = t.show(shown, buf[1:n])
 		default:
 			t.adjust()

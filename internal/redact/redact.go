@@ -32,6 +32,8 @@ func WithoutUserinfo(s string) string {
 
 const label = `(?:token|secret|passw(?:or)?d|passphrase|api[-_]?key|access[-_]?key|private[-_]?key|credentials?)`
 
+const tokenClues = "sk-|sk_|ghp_|gho_|ghs_|ghu_|github_pat|glpat|xox|npm_|akia|asia|aiza|eyj"
+
 // A shape keeps its first group and loses the rest. Its clues spare most text the search, and most runs the compiling.
 type shape struct {
 	clues []string // in lower case
@@ -49,7 +51,7 @@ var (
 		newShape("bearer ", `(?i)(bearer +)[\w.~+/=-]{8,}`),
 		newShape("token|secret|pass|key|credential", `(?i)(`+label+`(?:_\w+)?["']?(?:=|: *)|--[\w-]*`+label+` +)(?:"[^"]*"|'[^']*'|[^\s"'&;-][^\s"'&;]*)`),
 		newShape("-u |--user", `((?:^| )(?:-u|--user)[ =]["']?[^\s:]*[^\s:\d][^\s:]*:)[^\s"']+`),
-		newShape("sk-|sk_|ghp_|gho_|ghs_|ghu_|github_pat|glpat|xox|npm_|akia|asia|aiza|eyj",
+		newShape(tokenClues,
 			`()\b(?:(?:sk-|sk_live_|sk_test_|gh[posu]_|github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{16,}|npm_[A-Za-z0-9]{36}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`),
 		newShape("private key", `(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*`),
 	}

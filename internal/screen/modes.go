@@ -157,6 +157,16 @@ func (m *modes) on(number int) bool {
 	return m.changed[i] != privateModes[i].normally
 }
 
+// top is the row from which the cursor's place is counted.
+func (m *modes) top() int {
+	if !m.on(origin) {
+		return 0
+	}
+	first, _, _ := strings.Cut(m.margins, ";")
+	top, _ := strconv.Atoi(first)
+	return max(top-1, 0)
+}
+
 func setMode(out []byte, number int, on bool) []byte {
 	if on {
 		return fmt.Appendf(out, "\x1b[?%dh", number)

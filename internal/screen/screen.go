@@ -1,13 +1,12 @@
 // Package screen follows a command's output on its way to a terminal. It keeps the clipboard out
 // of reach, and knows enough of the screen and its modes to lend it out, or to show it somewhere else.
 //
-// It restores text, colours, the cursor and modes, but not images.
+// It restores text, colours, the cursor and modes, but not images. A [Canvas] does as much for a recording.
 package screen
 
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -202,12 +201,8 @@ func (s *Screen) paint(out []byte) []byte {
 
 // resume follows paint, and leaves the terminal ready for the command's next byte.
 func (s *Screen) resume(out []byte) []byte {
-	m, top := &s.filter.modes, 0
-	if first, _, _ := strings.Cut(m.margins, ";"); m.on(origin) {
-		top, _ = strconv.Atoi(first)
-		top = max(top-1, 0)
-	}
-	return append(s.moveCursor(m.redoDrawing(out), top), s.pen.String()...)
+	m := &s.filter.modes
+	return append(s.moveCursor(m.redoDrawing(out), m.top()), s.pen.String()...)
 }
 
 func (s *Screen) moveCursor(out []byte, top int) []byte {
