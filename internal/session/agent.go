@@ -175,14 +175,17 @@ func (r *run) keepLogins(ctx context.Context) {
 	if a == nil {
 		return
 	}
+	loggedIn := func() bool { return slices.ContainsFunc(a.logins, (*agents.Login).Exists) }
+	id, had := r.session.Info().ID, loggedIn()
 	sync := func() (err error) {
 		for _, login := range a.logins {
 			err = errors.Join(err, login.Sync())
 		}
+		if !had && loggedIn() {
+			r.noteLogin()
+		}
 		return err
 	}
-	loggedIn := func() bool { return slices.ContainsFunc(a.logins, (*agents.Login).Exists) }
-	id, had := r.session.Info().ID, loggedIn()
 	err := a.memory.Begin(id)
 	poll(ctx, 200*time.Millisecond, func() bool {
 		_ = sync() // the last one tells

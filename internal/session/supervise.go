@@ -102,7 +102,7 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 	if r.launched = r.ready && !neverRan; !neverRan {
 		return exit, err
 	}
-	if refusals := r.recorder.latest(); len(refusals) > 0 {
+	if refusals := r.recorder.latest(); len(refusals) > 0 && refusals[0].Kind == event.Exec {
 		failed.Cause = refusals[0].Reason
 		return failed.ExitCode, hint.With(failed, refusals[0].Hint)
 	}
