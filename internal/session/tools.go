@@ -1,0 +1,128 @@
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/gateway"
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/internal/toolchains"
+	"github.com/oxpen/oxpen/sandbox"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+// maxInstall is how long an install may take.
+const maxInstall = time.Hour
+
+// Provision gets what a VM for this checkout boots from.
+func (s *Supervisor) Provision(ctx context.Context, backend sandbox.Virtual, change sandbox.Preparation) (sandbox.Image, error) {
+	provisioner, ok := backend.(sandbox.Provisioner)
+	if !ok {
+		return sandbox.Image{}, errors.New("this VM backend has nothing to prepare")
+	}
+	p, err := s.Places.Policy()
+	if err == nil {
+		err = s.Places.MakeState()
+	}
+	if err != nil {
+		return sandbox.Image{}, err
+	}
+	m := sandbox.Machine{Store: filepath.Join(s.Places.State, "vm")}
+	change.Proxy = gateway.HostProxy()
+	// The policy's image may well be the one that --image brings, under one of its tags.
+	if image := p.VM.Image; change.Image == "" {
+		m.Image = image.Value
+	} else if image.Value != "" {
+		s.Notice(fmt.Sprintf("%s: runs here use %s, and not the default image", image.Rule, image.Value), "")
+	}
+	return provisioner.Prepare(ctx, m, change)
+}
+
+// installTools gives m the layer that has the run's agent, toolchains and packages, if its image lacks any.
+func (r *run) installTools(ctx context.Context, backend sandbox.Virtual, m *sandbox.Machine, tell func(step string, done, total int64)) error {
+	provisioner, ok := backend.(sandbox.Provisioner)
+	if !ok {
+		return nil
+	}
+	defer tell("", 0, 0)
+	image, err := provisioner.Prepare(ctx, *m, sandbox.Preparation{Proxy: gateway.HostProxy(), Step: tell})
+	if err != nil {
+		return err
+	}
+	var agent toolchains.Agent
+	if r.agent != nil && !strings.Contains(r.Command[0], "/") {
+		agent = toolchains.Agent{Program: r.agent.Command, Package: r.agent.NPM}
+	}
+	steps := toolchains.Plan(r.toolchainHost(), r.policy, agent, image.Programs)
+	if len(steps) == 0 {
+		return nil
+	}
+	var name strings.Builder
+	for _, step := range steps {
+		fmt.Fprintf(&name, "%q", step.Command(toolchains.Install))
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, maxInstall, errors.New("it has taken an hour"))
+	defer cancel()
+	m.Layer, err = provisioner.Install(ctx, *m, name.String(), func(backend sandbox.Backend) error { return r.install(ctx, backend, m.Store, steps, tell) })
+	return err
+}
+
+func (r *run) toolchainHost() toolchains.Host {
+	return toolchains.Host{Home: r.Places.Home, Root: r.root, Dir: r.dir, Cache: filepath.Join(r.Places.State, "registries"), Env: os.Environ()}
+}
+
+// install has a history of its own, because its layer serves many sessions.
+func (r *run) install(ctx context.Context, backend sandbox.Backend, store string, steps []toolchains.Step, tell func(string, int64, int64)) (err error) {
+	var all []string
+	for _, step := range steps {
+		all = append(all, step.Installs...)
+	}
+	var id [6]byte
+	_, _ = rand.Read(id[:]) // it never fails
+	info := workspace.Info{ID: hex.EncodeToString(id[:]), Root: r.root, Started: time.Now(), Command: "install " + strings.Join(all, " ")}
+	log := "`oxpen log " + info.ID + "`"
+	r.Notice("installing into the VM, for this run and later ones: "+text.List(all, 8), log+" shows what that downloads")
+	history, err := r.OpenHistory()
+	if err != nil {
+		return err
+	}
+	journal, err := history.Begin(info)
+	if err != nil {
+		return err
+	}
+	rec := &recorder{journal: journal, session: info.ID, conceal: func(s string) string { return s }, warned: func(event.Event) {}}
+	defer func() {
+		exit := 0
+		if err != nil {
+			exit = ExitFailed
+		}
+		_ = rec.note(event.Event{Kind: event.End, Target: info.Command, Exit: &exit, Duration: time.Since(info.Started).Round(time.Millisecond).Seconds()}) // failure keeps it
+		err = errors.Join(err, journal.Close(), rec.failure())
+	}()
+	if err := rec.Record(event.Event{Kind: event.Start, Target: info.Command, Cwd: "/", Backend: r.BackendName, PolicyHash: r.policy.Hash()}); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(store, "installing-")
+	if err != nil {
+		return err
+	}
+	defer disk.RemoveAll(dir) //nolint:errcheck // it holds no secret
+	for i, step := range steps {
+		tell("installing " + text.List(step.Installs, 3), 0, 0)
+		in := &installer{run: r, backend: backend, recorder: rec, step: step, dir: filepath.Join(dir, fmt.Sprint(i))}
+		if err := in.do(ctx); err != nil {
+			return hint.With(fmt.Errorf("cannot install %s in the VM: %w", text.List(step.Installs, 8), err), in.remedy(err, log))
+		}
+	}
+	return nil
+}
