@@ -76,7 +76,8 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 			}
 			return err
 		},
-		Exited:  r.timeline.end,
+		Exited:  r.exited,
+		Reaped:  func(exits []sandbox.Exit) { r.recorder.results.reaped(exits, r.recorder.note) },
 		Refused: func(p sandbox.Process, call string) { r.recorder.refusedCall(p, call) },
 		Stopped: streams.Suspend,
 	}
@@ -161,6 +162,7 @@ func (r *run) begin(inside sandbox.Inside) (net.Listener, error) {
 	err = rec.note(event.Event{
 		Kind: event.Start, Target: info.Command, Cwd: r.dir,
 		Backend: r.BackendName, PolicyHash: r.policy.Hash(), Policy: r.effective(), BaseCommit: info.BaseCommit,
+		PolicyFile: r.PolicyFile, Keep: r.policy.History.Keep.Seconds(), KeepSecurity: r.policy.History.KeepSecurity.Seconds(),
 	})
 	if err != nil {
 		return nil, err
