@@ -20,6 +20,7 @@ import (
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/record"
+	"github.com/oxpen/oxpen/internal/recording"
 	"github.com/oxpen/oxpen/internal/text"
 )
 
@@ -33,6 +34,7 @@ func exporters() map[string]exporter {
 	events := func(r *record.Record) record.Filter { return record.Filter{Pieces: !r.NoTerminal} }
 	return map[string]exporter{
 		"bundle": {func(_ context.Context, w io.Writer, r *record.Record) error { return r.WriteBundle(w) }, true},
+		"cast":   {writeCast, true},
 		"jsonl": {func(_ context.Context, w io.Writer, r *record.Record) error {
 			for e, err := range r.After(0, events(r)) {
 				if err == nil {
@@ -48,6 +50,14 @@ func exporters() map[string]exporter {
 			return r.WriteOTLP(w, events(r), version())
 		}, false},
 	}
+}
+
+func writeCast(ctx context.Context, w io.Writer, r *record.Record) error {
+	err := recording.WriteCast(ctx, w, r.Recording(), r.Totals.Command)
+	if errors.Is(err, recording.ErrEmpty) {
+		return hint.With(err, "it showed nothing, history.record_terminal was off, or the recording has expired or was left out; --format jsonl gives its events")
+	}
+	return err
 }
 
 func (a *app) exportCommand() *cobra.Command {
