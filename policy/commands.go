@@ -163,10 +163,10 @@ func (c Command) script() (Command, bool) {
 	return Command{Paths: []string{c.Args[i], strings.TrimSuffix(c.Args[i], "-cli.js")}, Args: c.Args[i+1:]}, true
 }
 
-func findCommand(rules []commandRule, c Command, allows bool) (Entry, bool) {
-	script, interprets := c.script()
+// findCommand finds the first rule that matches one of the ways to read a command.
+func findCommand(rules []commandRule, allows bool, readings ...Command) (Entry, bool) {
 	for _, r := range rules {
-		if r.matches(c, allows) || interprets && !allows && r.matches(script, false) {
+		if slices.ContainsFunc(readings, func(c Command) bool { return r.matches(c, allows) }) {
 			return r.Entry, true
 		}
 	}
@@ -183,11 +183,40 @@ var builtInCommands = func() (rules []commandRule) {
 // DecideCommand gives the verdict on a command. entry is what commands.allow would need, to allow it and its like.
 // A command that no rule is about is allowed with an empty Rule.
 func (p *Policy) DecideCommand(c Command) (d Decision, entry string) {
+	d, entry = p.decideCommandAlone(c)
+	for _, b := range p.bounds {
+		other, its := b.decideCommandAlone(c)
+		// A yes to what one of them asks must not answer the other's questions too.
+		if other.Verdict == Ask && d.Verdict == Ask && its != entry {
+			its = narrower(its, entry)
+		}
+		if b.prevails(other, d) {
+			d, entry = b.explained(other), its
+		}
+	}
+	return d, entry
+}
+
+// narrower returns the entry that lies within the other, or none.
+func narrower(a, b string) string {
+	if strings.HasPrefix(a, b+" ") {
+		return a
+	} else if strings.HasPrefix(b, a+" ") {
+		return b
+	}
+	return ""
+}
+
+func (p *Policy) decideCommandAlone(c Command) (d Decision, entry string) {
 	refuse := func(v Verdict, e Entry, reason string) (Decision, string) {
 		return Decision{v, e.Rule, fmt.Sprintf("`%s` %s", e.Value, reason), fmt.Sprintf("add %q to commands.allow in the policy", e.Value)}, e.Value
 	}
+	readings := []Command{c}
+	if script, ok := c.script(); ok {
+		readings = append(readings, script)
+	}
 	for _, l := range p.layers {
-		if e, ok := findCommand(l.commands.deny, c, false); ok {
+		if e, ok := findCommand(l.commands.deny, false, readings...); ok {
 			d, _ = refuse(Deny, e, "is a denied command")
 			d.Hint = "remove it from commands.deny; no other rule overrides that list"
 			return d, ""
@@ -195,20 +224,24 @@ func (p *Policy) DecideCommand(c Command) (d Decision, entry string) {
 	}
 	fallback := Decision{Verdict: Allow}
 	for _, l := range p.layers {
-		if e, ok := findCommand(l.commands.ask, c, false); ok {
+		if e, ok := findCommand(l.commands.ask, false, readings...); ok {
 			d, entry = refuse(Ask, e, "needs approval")
 			d.Hint = "take it out of commands.ask in the policy"
 			return d, entry
 		}
-		if e, ok := findCommand(l.commands.allow, c, true); ok {
+		if e, ok := findCommand(l.commands.allow, true, c); ok {
 			return Decision{Verdict: Allow, Rule: e.Rule}, ""
+		}
+		// To allow a script lifts the questions about it, but does not allow its interpreter.
+		if _, ok := findCommand(l.commands.allow, true, readings[1:]...); ok {
+			readings = readings[:1]
 		}
 		if l.commands.fallback != nil && fallback.Rule == "" {
 			fallback = *l.commands.fallback
 		}
 	}
 	// The built-in rules must not turn an allow-list's refusal into a question.
-	if e, ok := findCommand(builtInCommands, c, false); ok && fallback.Verdict != Deny && !dryRun(c.Args) && !slices.Contains(c.Args, "--help") {
+	if e, ok := findCommand(builtInCommands, false, readings...); ok && !p.alone && fallback.Verdict != Deny && !dryRun(c.Args) && !slices.Contains(c.Args, "--help") {
 		return refuse(Ask, e, "cannot be undone from inside the sandbox")
 	}
 	if fallback.Verdict == Allow || len(c.Paths) == 0 {

@@ -11,8 +11,12 @@ const builtIn = "built-in"
 // Decide gives the verdict on a connection by its host's name alone. Before
 // dialling, pass each of the host's addresses to [Policy.DecideAddress].
 func (p *Policy) Decide(host Host, port uint16) Decision {
+	return p.strictest(func(p *Policy) Decision { return p.decideAlone(host, port) })
+}
+
+func (p *Policy) decideAlone(host Host, port uint16) Decision {
 	name := host.Entry(port)
-	if rule, ok := p.denies(host, port); ok {
+	if rule, ok := p.deniesAlone(host, port); ok {
 		return Decision{Deny, rule, name + " is a denied host", "remove it from network.deny; no other rule or flag overrides that list"}
 	}
 	if granted, ok := p.hostPort(host, port); ok {
@@ -35,6 +39,8 @@ func (p *Policy) Decide(host Host, port uint16) Decision {
 	d := Decision{Verdict: Ask, Rule: builtIn + " network.default"}
 	if i := slices.IndexFunc(p.layers, func(l *Layer) bool { return l.fallback != nil }); i >= 0 {
 		d = *p.layers[i].fallback
+	} else if p.alone {
+		d = Decision{Verdict: Allow}
 	}
 	if d.Verdict != Allow {
 		d.Reason, d.Hint = name+" is not an allowed host", allowIt
@@ -43,6 +49,15 @@ func (p *Policy) Decide(host Host, port uint16) Decision {
 }
 
 func (p *Policy) denies(host Host, port uint16) (rule string, ok bool) {
+	for _, b := range p.bounds {
+		if rule, ok = b.deniesAlone(host, port); ok {
+			return rule, true
+		}
+	}
+	return p.deniesAlone(host, port)
+}
+
+func (p *Policy) deniesAlone(host Host, port uint16) (rule string, ok bool) {
 	for _, l := range p.layers {
 		if rule, ok = l.deny.find(host, port); ok {
 			break
@@ -58,7 +73,7 @@ func (p *Policy) Pinned(host Host) (netip.Addr, bool) {
 }
 
 func (p *Policy) pin(host Host) (pin, bool) {
-	for _, l := range p.layers {
+	for _, l := range p.granting("network.hosts") {
 		if pin, ok := l.pins[host.name]; ok {
 			return pin, true
 		}
@@ -89,7 +104,7 @@ func (p *Policy) DecideAddress(host Host, addr netip.AddrPort, own []netip.Addr)
 	if pin, ok := p.pin(host); ok && pin.addr == ip {
 		return Decision{Verdict: Allow, Rule: pin.rule}
 	}
-	for _, l := range p.layers {
+	for _, l := range p.granting("network.private") {
 		rule, ok := l.private.find(host, addr.Port())
 		if !ok && host.addr.IsValid() {
 			// To allow the very address is as explicit as a rule can be.

@@ -22,6 +22,7 @@ func TestEditKeepsTheRestOfTheFile(t *testing.T) {
 			"\ufeff[repo.'/r'.network]\r\nallow = [\r\n  \"new.test\",\r\n  'a.test', # a\r\n]\r\n",
 			"\ufeff[repo.'/r'.network]\r\nallow = [\r\n  'a.test', # a\r\n]\r\n",
 		},
+		{"repo.'/r'.network.allow = 'a.test' # a\n", "repo.'/r'.network.allow = ['a.test', \"new.test\"] # a\n", ""},
 		{"repo.'/r'.network.allow = ['a.test']\n", "repo.'/r'.network.allow = ['a.test', \"new.test\"]\n", "repo.'/r'.network.allow = ['a.test']\n"},
 	} {
 		edit := policy.Edit{Repo: "/r", List: policy.AllowedHosts, Value: "new.test"}

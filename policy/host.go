@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"iter"
 	"net"
 	"net/netip"
 	"slices"
@@ -156,18 +157,28 @@ func (s *hostSet) add(p hostPattern, rule string, ports ...uint16) {
 
 // find returns the most specific rule that covers host and port.
 func (s hostSet) find(host Host, port uint16) (rule string, ok bool) {
-	if rule, ok = s.exact(hostPattern{host: host, port: port}); ok {
-		return rule, true
+	if len(s) == 0 {
+		return "", false
 	}
-	parent := host.name
-	if host.addr.IsValid() {
-		parent = "" // only "*" covers an address
+	for p := range host.patterns() {
+		p.port = port
+		if rule, ok = s.exact(p); ok {
+			break
+		}
 	}
-	for {
-		_, parent, _ = strings.Cut(parent, ".")
-		rule, ok = s.exact(hostPattern{host: Host{name: parent}, wildcard: true, port: port})
-		if ok || parent == "" {
-			return rule, ok
+	return rule, ok
+}
+
+// patterns yields all that cover h, without a port, the most specific first.
+func (h Host) patterns() iter.Seq[hostPattern] {
+	return func(yield func(hostPattern) bool) {
+		parent := h.name
+		if h.addr.IsValid() {
+			parent = "" // only "*" covers an address
+		}
+		for goOn := yield(hostPattern{host: h}); goOn; {
+			_, parent, _ = strings.Cut(parent, ".")
+			goOn = yield(hostPattern{host: Host{name: parent}, wildcard: true}) && parent != ""
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// keys holds every key that this release enforces.
+// keys holds those that take one value or a list. The tables of set have fields of their own.
 var keys = map[string]func(*Layer, setting) *problem{
 	"version": checkVersion,
 	"extends": (*Layer).setExtends,
@@ -61,22 +61,14 @@ var (
 	tables = []string{"files", "env", "network", "commands", "approvals", "sandbox", "git", "history", "vm"}
 	// openTables have keys of the user's own choosing.
 	openTables = []string{"env.set", "network.hosts"}
-	// unenforced keys belong to the format, but to accept one would promise what this release does not do.
-	unenforced = []string{
-		"forbid", "test",
-	}
 )
 
 func (l *Layer) set(s setting) *problem {
 	if s.key[0] == "repo" {
 		return l.setInRepo(s)
 	}
+	l.settings = append(l.settings, s)
 	name := strings.Join(s.key[:min(2, len(s.key))], ".")
-	for _, key := range []string{s.key[0], name} {
-		if slices.Contains(unenforced, key) {
-			return problemf("this release of oxpen cannot enforce %s", key).fix("remove it; oxpen runs only under a policy that it enforces in full")
-		}
-	}
 	set, known := keys[name]
 	if strings.Contains(s.key[0], ".") {
 		return problemf("unknown key %q", name).fix("a key in quotes is one word; write it without them")
@@ -90,6 +82,8 @@ func (l *Layer) set(s setting) *problem {
 		return l.setServer(s)
 	case s.key[0] == "preset":
 		return l.setPreset(s)
+	case s.key[0] == "test":
+		return l.setTest(s)
 	case s.key[0] == "limits":
 		return l.setLimit(s)
 	case slices.Contains(tables, name), open && len(s.key) == 2:
@@ -97,17 +91,27 @@ func (l *Layer) set(s setting) *problem {
 			return problemf("%s must be a table", name).fix("write [" + name + "] on a line of its own, with its keys below")
 		}
 		return nil
+	case name == "forbid":
+		return l.setForbid(s)
 	case known && (open || len(s.key) <= 2):
 		return set(l, s)
 	}
-	return problemf("unknown key %q", s.name()).fix(fmt.Sprintf("the nearest valid key is %s", nearestKey(s)))
+	return problemf("unknown key %q", s.name()).fix(fmt.Sprintf("the nearest valid key is %s", nearestKey(s.name())))
 }
 
-func nearestKey(s setting) string {
-	typed := strings.ToLower(s.name())
+func allKeys() []string {
+	all := slices.Concat(slices.Sorted(maps.Keys(keys)), tables, []string{"network.rule", "secrets", "mcp", "limits", "forbid", "test"})
+	for _, r := range resources {
+		all = append(all, "limits."+r)
+	}
+	return append(all, "limits.hosts")
+}
+
+func nearestKey(name string) string {
+	typed := strings.ToLower(name)
 	typed = typed[:min(len(typed), 100)]
 	leaf := typed[strings.LastIndex(typed, ".")+1:]
-	candidates := slices.Concat(slices.Sorted(maps.Keys(keys)), tables, []string{"network.rule", "secrets", "limits"})
+	candidates := allKeys()
 	slices.Reverse(candidates) // so that a bare "allow" is taken for the network's
 	return slices.MinFunc(candidates, func(a, b string) int {
 		return distance(typed, leaf, a) - distance(typed, leaf, b)

@@ -44,7 +44,11 @@ type Limit struct {
 	Hosts    string // the pattern of those that share it, or empty for all
 	Rule     string
 	pattern  hostPattern
+	ceiling  bool
 }
+
+// OnlyLowers reports whether a lower default of the caller's wins over l.
+func (l Limit) OnlyLowers() bool { return l.ceiling }
 
 // Name is such as "upload" or "upload for docs.example.com".
 func (l Limit) Name() string {
@@ -83,7 +87,9 @@ func (l *Layer) setLimit(s setting) *problem {
 	}
 	var prob *problem
 	limit.Resource = Resource(key[len(key)-1])
-	if limit.Allowed, prob = s.amount(limit.Resource); prob == nil {
+	if i := slices.IndexFunc(l.limits, func(old Limit) bool { return old.Resource == limit.Resource && old.Hosts == limit.Hosts }); i >= 0 {
+		return problemf("the limit on %s is already set at %s", limit.Name(), l.limits[i].Rule).fix("keep one of the two")
+	} else if limit.Allowed, prob = s.amount(limit.Resource); prob == nil {
 		l.limits = append(l.limits, limit)
 	}
 	return prob

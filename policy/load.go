@@ -31,7 +31,10 @@ func Load(path string) (*Layer, error) {
 }
 
 // Parse reads the text of a policy file. Its rules are known as "name:line".
-func Parse(name string, data []byte) (*Layer, error) {
+// It can extend only built-in presets.
+func Parse(name string, data []byte) (*Layer, error) { return ParseWith(name, data, nil) }
+
+func parseAlone(name string, data []byte) (*Layer, *problem) {
 	if len(data) > maxFileSize {
 		return nil, problemf("a policy file may hold 1 MB at most").at(name).fix("check that this is the file you meant")
 	}
@@ -43,7 +46,7 @@ func Parse(name string, data []byte) (*Layer, error) {
 	if prob != nil {
 		return nil, prob
 	}
-	l := &Layer{digest: sha256.Sum256(data)}
+	l := &Layer{name: name, digest: sha256.Sum256(data)}
 	// A newer file should be refused for its version, not for its first new key.
 	for _, s := range settings {
 		if len(s.key) == 1 && s.key[0] == "version" {
@@ -70,7 +73,7 @@ func Parse(name string, data []byte) (*Layer, error) {
 // complete checks the tables that need certain keys.
 func (l *Layer) complete() *problem {
 	for _, r := range l.rules {
-		if r.hosts == nil || !r.decided {
+		if !r.hasHost || !r.decided {
 			return problemf("a rule needs a host and a verdict").at(r.Rule).fix(`write host = "api.example.com" and verdict = "allow", "ask" or "deny"`)
 		}
 	}
@@ -84,6 +87,12 @@ func (l *Layer) complete() *problem {
 			return prob.at(s.Rule)
 		}
 	}
+	for _, t := range l.tests {
+		if prob := t.complete(); prob != nil {
+			return prob.at(t.Rule)
+		}
+	}
+	l.indexRules()
 	for _, root := range l.Repos() {
 		if prob := l.repos[root].complete(); prob != nil {
 			return prob

@@ -12,6 +12,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/oxpen/oxpen/internal/text"
 )
 
 const (
@@ -40,6 +42,7 @@ type Server struct {
 	allow, ask, deny []Entry
 	fallback         *Decision
 	arguments        []argumentRule
+	bounds           []*Server // others of its name, whose verdicts it cannot loosen
 }
 
 // An argumentRule holds one argument of some tools to any of its patterns.
@@ -71,11 +74,28 @@ func (p *Policy) DecideRemote(s *Server) Decision {
 	if _, denied := p.denies(s.host, s.port); denied {
 		return p.Decide(s.host, s.port)
 	}
+	// The organisation's hosts are the only ones, but for the servers that it declares itself.
+	for _, b := range p.bounds {
+		if d := b.decideAlone(s.host, s.port); b.alone && d.Verdict != Allow && !slices.ContainsFunc(b.Servers, func(own *Server) bool { return own.Name == s.Name }) {
+			d.Verdict = Deny
+			return b.explained(d)
+		}
+	}
 	return Decision{Verdict: Allow, Rule: s.Rule}
 }
 
 // DecideTool gives the verdict on a tool by its name alone. Servers differ, so only allow heeds case.
 func (s *Server) DecideTool(tool string) Decision {
+	d := s.decideToolAlone(tool)
+	for _, b := range s.bounds {
+		if other := b.DecideTool(tool); other.Verdict < d.Verdict {
+			d = other
+		}
+	}
+	return d
+}
+
+func (s *Server) decideToolAlone(tool string) Decision {
 	name, allowIt := s.Name+"/"+tool, fmt.Sprintf("add %q to mcp.%s.allow in the policy", tool, s.Name)
 	if i := slices.IndexFunc(s.deny, func(e Entry) bool { return resemblesTool(e.Value, tool) }); i >= 0 {
 		return Decision{Deny, s.deny[i].Rule, name + " is a denied tool", "remove it from mcp." + s.Name + ".deny in the policy"}
@@ -177,6 +197,9 @@ func (l *Layer) setServer(s setting) *problem {
 func (s *Server) set(field setting) (prob *problem) {
 	switch field.key[2] {
 	case "command":
+		if field.kind == unstable.String {
+			return s.setCommandLine(field)
+		}
 		return field.some(func(e Entry) *problem {
 			if s.Command = append(s.Command, e.Value); s.Command[0] == "" || strings.ContainsRune(e.Value, 0) {
 				return problemf("%s is not a command", field.name()).fix(`write command = ["program", "argument"]`)
@@ -212,6 +235,14 @@ func (s *Server) set(field setting) (prob *problem) {
 	return prob
 }
 
+func (s *Server) setCommandLine(field setting) *problem {
+	var err error
+	if s.Command, err = text.Words(field.text); err != nil || strings.ContainsRune(field.text, 0) {
+		return problemf("%s is not one program with its arguments", field.name()).fix(`write command = ["program", "argument"]; no shell reads it`)
+	}
+	return nil
+}
+
 func (s *Server) setURL(field setting) *problem {
 	// The message leaves out the value, which may hold a key.
 	wrong := problemf("%s must be an https URL with no user or password", field.name()).fix(`write url = "https://mcp.example.com/mcp", and name its key in secrets`)
@@ -222,8 +253,10 @@ func (s *Server) setURL(field setting) *problem {
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), "443"), 10, 16)
 	if err != nil || port == 0 {
 		return wrong
-	} else if s.host, err = ParseHost(u.Hostname()); err != nil {
+	} else if p, prob := parsePattern(u.Hostname()); prob != nil || p.wildcard {
 		return wrong
+	} else if s.host = p.host; !strings.EqualFold(u.Hostname(), s.host.name) {
+		u.Host = strings.TrimSuffix(s.host.WithPort(uint16(port)), ":443")
 	}
 	s.URL, s.port = u, uint16(port)
 	return nil

@@ -1,7 +1,7 @@
 // Package policy reads policy files and decides requests under them.
 //
-// Parsing is strict: a key that is unknown, or that this release cannot
-// enforce, is an error. Deciding is pure, and anything unset denies.
+// Parsing is strict: a key that is unknown, or a value that could mean two
+// things, is an error. Deciding is pure, and anything unset denies.
 package policy
 
 import (
@@ -81,6 +81,13 @@ type Switch struct {
 
 // A Layer is one source of rules: a file, or the flags of a run.
 type Layer struct {
+	name     string
+	settings []setting // as they were written
+	extends  []Entry   // files and URLs
+	bases    []*Layer  // what those hold, lowest first
+	forbid   []Entry
+	tests    []*Test
+
 	files             Files
 	env               Env
 	nested, clipboard Switch
@@ -92,6 +99,7 @@ type Layer struct {
 	allowed []Entry // allow, as it was written
 
 	rules      []*httpRule
+	rulesOf    map[hostPattern][]*httpRule // by host, without the port
 	secrets    []*Secret
 	push       []Entry
 	publish    []Port
@@ -135,10 +143,18 @@ type Policy struct {
 	VM                 VM
 
 	layers []*Layer // highest first
+	// bounds are decided beside it, and the strictest verdict wins.
+	bounds []*Policy
+	// alone is set for an organisation's, which has no built-in rules: what it leaves open, it allows.
+	alone bool
 }
 
 // Merge stacks layers, lowest first, on the built-in defaults.
-func Merge(layers ...*Layer) *Policy {
+func Merge(files ...*Layer) *Policy {
+	var layers []*Layer
+	for _, l := range files {
+		layers = append(layers, l.parts()...)
+	}
 	p := &Policy{Env: Env{Set: map[string]string{}}, Timeout: 5 * time.Minute, History: defaultHistory(), layers: slices.Clone(layers)}
 	slices.Reverse(p.layers)
 	for _, l := range layers {
@@ -180,7 +196,12 @@ func replaced[T any](list, items []T, key func(T) string) []T {
 func (p *Policy) Hash() string {
 	h := sha256.New()
 	for _, l := range p.layers {
-		h.Write(l.digest[:])
+		if !isURL(l.name) { // its hash is in the text that names it
+			h.Write(l.digest[:])
+		}
+	}
+	for _, b := range p.bounds {
+		h.Write([]byte(b.Hash()))
 	}
 	return hex.EncodeToString(h.Sum(nil))
 }
@@ -189,6 +210,7 @@ func (p *Policy) Hash() string {
 func AllowFlags(hosts []string) (*Layer, error) {
 	l := &Layer{digest: sha256.Sum256(fmt.Appendf(nil, "%q", hosts))}
 	for _, host := range hosts {
+		l.noteFlag("network.allow", Entry{host, "--allow " + host})
 		if err := l.addAllow(Entry{host, "--allow " + host}); err != nil {
 			return nil, err.at("--allow")
 		}

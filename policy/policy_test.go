@@ -125,7 +125,8 @@ func TestParseRefuses(t *testing.T) {
 		"[repo.relative]":                                 "/path/to/checkout",
 		"[repo.'/a'.network]\nalow = []":                  "p:2: unknown key",
 		"[history]\nkeep = 'long'":                        "history.keep cannot be",
-		"network.allow = 'example.com'":                   "p:1: ",
+		"files.hide = 'a/**, b/**'":                       "must be a list",
+		"network.allow = 1":                               "p:1: ",
 		"network.allow = [\n'a.test',\n'a b']":            "p:3: ",
 		"network.allow = ['localhost']":                   "sandbox itself",
 		"network.allow = ['169.254.169.254']":             "no rule can allow",
@@ -139,8 +140,16 @@ func TestParseRefuses(t *testing.T) {
 		`files.hide = ['secrets\key']`:                    "backslash",
 		"env.pass = ['A=b']":                              "names of variables",
 		"sandbox.nested = 'true'":                         "p:1: ",
-		"[files":                                          "p:1: ",
-		strings.Repeat("#", 2<<20):                        "1 MB",
+		"limits.hosts = { 'A.test' = { upload = '1MB' }, 'a.test' = { upload = '2MB' } }": "already set",
+		"mcp.a.command = 'a | b'":                                   "no shell reads it",
+		"forbid = ['files.wirte']":                                  "nearest valid key is files.write",
+		"[[test]]\nhost = 'a.test'":                                 "what to expect",
+		"[[test]]\nhost = 'a.test'\nurl = 'a.test'":                 "about one thing",
+		"[[test]]\nhost = 'a.test'\nexpcet = 'ask'":                 "nearest valid key is expect",
+		"[[test]]\nhost = 'a.test'\nmethod = 'GET'\nexpect = 'ask'": "method is for a url",
+		"vm.packages = ['--purge']":                                 "not the name of a package",
+		"[files":                                                    "p:1: ",
+		strings.Repeat("#", 2<<20):                                  "1 MB",
 	} {
 		_, err := policy.Parse("p", []byte(file))
 		if err == nil || hint.Of(err) == "" || !strings.Contains(err.Error()+hint.Of(err), want) {
@@ -178,12 +187,41 @@ func TestParseReadsAFileHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestParseReadsValuesAsPeopleWriteThem(t *testing.T) {
+	p := merge(t, `files.hide = "*.{db,sqlite}"
+network = { allow = "HTTPS://Bücher.Test./", publish = 3000, rule = [{ host = "a.test", methods = "delete", verdict = "Deny" }] }
+limits = { memory = "2GB", disk = "2 GiB", file_size = "2g", time = "2 hours" }
+mcp.a.command = "npx -y 'a server'"`)
+	request, _ := policy.NewRequest(host(t, "a.test"), 443, "DELETE", "/")
+	d, _ := p.DecideRequest(request)
+	got := fmt.Sprintln(p.Files.Hide[0].Value, p.Decide(host(t, "xn--bcher-kva.test"), 443).Verdict, p.Publish[0].Inside, d.Verdict, strings.Join(p.Servers[0].Command, "|"),
+		p.Limits[0].Allowed, p.Limits[1].Allowed, p.Limits[2].Allowed, p.Limits[3].Allowed)
+	if want := "*.{db,sqlite} allow 3000 deny npx|-y|a server 2147483648 2147483648 2000000000 7200000000000\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(sample))
 	f.Add([]byte("[[network.hosts.a]]\nb = [{}]"))
+	f.Add([]byte("extends = ['a.toml', 'builtin:go']\nforbid = 'mcp'\ntest = [{ url = 'a.test', expect = 'ask' }]\nnetwork.publish = 80"))
+	f.Add([]byte("[mcp.a]\ncommand = 'a \"b\"'\nallow = 'x'\narguments.x.y = 'z'\n[[network.rule]]\nhost = '*'\nverdict = 'allow'\n[repo.'/a'.limits]\ntime = '1 hour'"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if layer, err := policy.Parse("p", data); (layer == nil) == (err == nil) {
-			t.Errorf("got %v and %v", layer, err)
+		layer, err := policy.ParseWith("p", data, func(_, target string) (string, []byte, error) { return target, []byte(sample), nil })
+		if (layer == nil) == (err == nil) || err != nil && hint.Of(err) == "" {
+			t.Fatalf("got %v and %v, with the remedy %q", layer, err, hint.Of(err))
+		} else if err != nil {
+			return
+		}
+		for _, w := range layer.Warnings("/home/a") {
+			if w.Rule == "" {
+				t.Errorf("%q has no place", w.Message)
+			}
+		}
+		for _, s := range layer.Statements() {
+			if s.Rule == "" {
+				t.Errorf("%q has no place", s.Key)
+			}
 		}
 	})
 }

@@ -60,7 +60,9 @@ func addPort(list *[]Port, e Entry, mayMap bool) *problem {
 }
 
 func (s setting) toPorts(list *[]Port, mayMap bool) *problem {
-	s.items = slices.Clone(s.items)
+	if s.items = slices.Clone(s.items); s.kind == unstable.Integer || s.kind == unstable.String {
+		s.kind, s.items = unstable.Array, []setting{s}
+	}
 	for i, item := range s.items {
 		if item.kind == unstable.Integer {
 			s.items[i].kind, s.items[i].text = unstable.String, strings.ReplaceAll(item.text, "_", "")
@@ -79,11 +81,13 @@ func (l *Layer) setHostPorts(s setting) *problem { return s.toPorts(&l.hostPorts
 func PortFlags(publish, hostPorts []string) (*Layer, error) {
 	l := &Layer{digest: sha256.Sum256(fmt.Appendf(nil, "%q %q", publish, hostPorts))}
 	for _, text := range publish {
+		l.noteFlag("network.publish", Entry{text, "--publish " + text})
 		if prob := addPort(&l.publish, Entry{text, "--publish " + text}, true); prob != nil {
 			return nil, prob.at("--publish")
 		}
 	}
 	for _, text := range hostPorts {
+		l.noteFlag("network.host_ports", Entry{text, "--host-port " + text})
 		if prob := addPort(&l.hostPorts, Entry{text, "--host-port " + text}, false); prob != nil {
 			return nil, prob.at("--host-port")
 		}

@@ -24,14 +24,18 @@ func (l *Layer) setInRepo(s setting) *problem {
 		if l.repos == nil {
 			l.repos = map[string]*Layer{}
 		}
-		l.repos[root] = &Layer{}
+		l.repos[root] = &Layer{name: l.name}
 	}
 	if s.key = s.key[2:]; len(s.key) == 0 {
 		return nil
-	} else if s.key[0] == "repo" {
-		return problemf("a repo table cannot hold another").fix(form)
+	} else if slices.Contains([]string{"repo", "forbid", "test"}, s.key[0]) {
+		return problemf("a repo table cannot hold %s", s.key[0]).fix(form)
 	}
-	return l.repos[root].set(s)
+	table := l.repos[root]
+	if prob = table.set(s); prob == nil && len(table.extends) > 0 {
+		return problemf("a repo table can extend only built-in presets").fix("extend the file from the checkout's oxpen.toml")
+	}
+	return prob
 }
 
 // Repos lists the checkouts that have a [repo] table in l, as they are written.
@@ -46,10 +50,10 @@ func (l *Layer) Repos() (roots []string) {
 // Repo returns the table of one of the Repos, as a layer of its own.
 func (l *Layer) Repo(root string) *Layer { return l.repos[root] }
 
-// A List is one of the lists that an answer of "always" adds to.
+// A List is the key of one, with dots.
 type List string
 
-// The lists, by their keys.
+// The lists that an answer of "always" adds to.
 const (
 	AllowedHosts    List = "network.allow"
 	AllowedCommands List = "commands.allow"

@@ -19,7 +19,8 @@ type setting struct {
 	text  string    // of a scalar
 	items []setting // of an array
 
-	start, end int // of the last key in the file, or of an item
+	start, end           int // of the last key in the file, or of an item
+	valueStart, valueEnd int // of a string or a number
 }
 
 type flattener struct {
@@ -93,12 +94,15 @@ func (f *flattener) keyValue(parent []string, node *unstable.Node) {
 		}
 		return
 	}
+	if value.Kind == unstable.String || value.Kind == unstable.Integer {
+		s.valueStart, s.valueEnd = int(value.Raw.Offset), int(value.Raw.Offset+value.Raw.Length)
+	}
 	if f.tables(s, value) {
 		return
 	}
 	for it := value.Children(); it.Next(); {
 		item := setting{key: s.key, rule: s.rule, kind: it.Node().Kind, text: string(it.Node().Data)}
-		if item.kind == unstable.String {
+		if item.kind == unstable.String || item.kind == unstable.Integer {
 			f.place(&item, it.Node())
 		}
 		s.items = append(s.items, item)
@@ -127,12 +131,18 @@ func (f *flattener) tables(s setting, list *unstable.Node) bool {
 
 func (s setting) name() string { return strings.Join(s.key, ".") }
 
-// each calls add for the items of a list.
+// each calls add for the items of a list, or for one string in its place.
 func (s setting) each(add func(Entry) *problem) *problem {
 	notAList := func(rule string) *problem {
 		return problemf("%s must be a list of strings", s.name()).at(rule).fix(fmt.Sprintf(`write %s = ["first", "second"]`, s.key[len(s.key)-1]))
 	}
-	if s.kind != unstable.Array {
+	if s.kind == unstable.String {
+		// Several entries in one string would be read as one that matches nothing.
+		if strings.Contains(s.text, ",") && !strings.Contains(s.text, "{") {
+			return notAList(s.rule)
+		}
+		s.items = []setting{s}
+	} else if s.kind != unstable.Array {
 		return notAList(s.rule)
 	}
 	for _, item := range s.items {

@@ -1,9 +1,6 @@
 package policy
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 var toolchainNames = []string{"node", "go", "python", "rust", "java", "github"}
 
@@ -11,21 +8,6 @@ var toolchainNames = []string{"node", "go", "python", "rust", "java", "github"}
 type toolchains struct {
 	extended   []string
 	registries Switch
-}
-
-func (l *Layer) setExtends(s setting) *problem {
-	choices := "builtin:" + strings.Join(toolchainNames, ", builtin:")
-	return s.each(func(e Entry) *problem {
-		name, builtin := strings.CutPrefix(strings.TrimSpace(e.Value), "builtin:")
-		if !builtin {
-			// The entry is left out of the message, because a URL may hold a password.
-			return problemf("this release of oxpen cannot extend a file or a URL").fix("copy its rules here; extends takes " + choices)
-		} else if !slices.Contains(toolchainNames, name) {
-			return problemf("there is no preset %q", e.Value).fix("extends takes " + choices)
-		}
-		l.toolchains.extended = append(l.toolchains.extended, name)
-		return nil
-	})
 }
 
 func (l *Layer) setRegistries(s setting) *problem { return s.toSwitch(&l.toolchains.registries) }
@@ -38,13 +20,19 @@ func (p *Policy) Toolchains() (extended []string, registries bool) {
 			registries = l.toolchains.registries.On
 		}
 	}
+	for _, b := range p.bounds {
+		_, allows := b.Toolchains()
+		registries = registries && allows
+	}
 	return extended, registries
 }
 
 // Withholds reports whether network.deny or network.ask decides a host. A preset's rules would outrank the second.
 func (p *Policy) Withholds(host Host, port uint16) bool {
-	d := p.Decide(host, port)
-	return d.Verdict != Allow && slices.ContainsFunc(p.layers, func(l *Layer) bool {
+	if slices.ContainsFunc(p.bounds, func(b *Policy) bool { return b.Withholds(host, port) }) {
+		return true
+	}
+	return p.decideAlone(host, port).Verdict != Allow && slices.ContainsFunc(p.layers, func(l *Layer) bool {
 		_, asks := l.ask.find(host, port)
 		_, denies := l.deny.find(host, port)
 		return asks || denies

@@ -18,11 +18,11 @@ func TestToolchainsAddUpAndTheHighestSwitchCounts(t *testing.T) {
 	}
 }
 
-func TestExtendsTakesOnlyPresets(t *testing.T) {
+func TestParseAloneExtendsOnlyPresets(t *testing.T) {
 	for file, want := range map[string]string{
-		"extends = ['team/base.toml']": "cannot extend a file or a URL",
+		"extends = ['team/base.toml']": "can extend only built-in presets",
 		"extends = ['builtin:nod']":    `no preset "builtin:nod"`,
-		"extends = 'builtin:node'":     "must be a list",
+		"extends = 1":                  "must be a list",
 		"network.registries = 'no'":    "true or false",
 	} {
 		if _, err := policy.Parse("p", []byte(file)); err == nil || !strings.Contains(err.Error(), want) {

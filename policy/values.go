@@ -106,12 +106,13 @@ func (s setting) toFallback(to **Decision) *problem {
 func (l *Layer) setTimeout(s setting) *problem { return s.toDuration(&l.timeout) }
 
 func (s setting) toDuration(to *time.Duration) *problem {
-	typed := strings.ToLower(strings.ReplaceAll(s.text, " ", ""))
+	typed := strings.NewReplacer(" ", "", "days", "d", "day", "d", "hours", "h", "hour", "h", "minutes", "m", "minute", "m", "min", "m",
+		"seconds", "s", "second", "s", "sec", "s").Replace(strings.ToLower(s.text))
 	d, err := time.ParseDuration(typed)
 	if digits, ok := strings.CutSuffix(typed, "d"); ok {
 		var days uint64
 		days, err = strconv.ParseUint(digits, 10, 16)
-		d = time.Duration(days) * 24 * time.Hour
+		d = time.Duration(days) * day
 	}
 	if *to = d; err != nil || s.kind != unstable.String || d <= 0 {
 		return problemf("%s cannot be %q", s.name(), s.text).fix(`write a time with its unit, such as "30s", "5m" or "2h"`)

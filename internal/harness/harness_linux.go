@@ -156,6 +156,9 @@ func furnish(dir string) error {
 	if err := os.CopyFS(dir+"/testdata", os.DirFS("testdata")); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if err := os.CopyFS(dir+"/docs", os.DirFS("../docs")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	return errors.Join(os.WriteFile(dir+"/tests", self, 0o755), os.Chmod(dir, 0o755), os.Mkdir(dir+"/tmp", 0o755))
 }
 

@@ -37,13 +37,17 @@ type agent struct {
 
 func (p Places) agents() string { return filepath.Join(p.State, "agents") }
 
+func newAgent(preset *agents.Preset, places Places, root string) *agent {
+	return &agent{Preset: preset, memory: preset.MemoryIn(places.agents(), root), baseURLs: map[string]string{}}
+}
+
 // findAgent also reopens the workspace of a conversation that the command goes on with.
 func (r *run) findAgent() error {
 	preset, err := agents.Find(filepath.Join(r.Places.Config, "presets"), r.Command[0])
 	if preset == nil {
 		return err
 	}
-	r.agent = &agent{Preset: preset, memory: preset.MemoryIn(r.Places.agents(), r.root), baseURLs: map[string]string{}}
+	r.agent = newAgent(preset, r.Places, r.root)
 	conversation, resumes := preset.Resumes(r.Command)
 	ids := r.agent.memory.Sessions(conversation)
 	if r.Resume != nil {
@@ -94,6 +98,11 @@ func (r *run) loadAgent(p *policy.Policy) error {
 	a := r.agent
 	if a == nil {
 		return nil
+	}
+	if !strings.HasPrefix(a.Name, "builtin:") {
+		if err := r.layers.organisation.Permits(a.Layer); err != nil {
+			return err
+		}
 	}
 	a.copies = a.Read(agents.Host{Home: r.Places.Home, Root: r.root, Own: r.Places.own()})
 	variable := func(name string) string { return cmp.Or(a.copies.Variable(name), os.Getenv(name)) }

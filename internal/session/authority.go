@@ -43,14 +43,17 @@ func (a *authority) reload() error {
 	if err != nil {
 		return err
 	}
-	a.policy.Store(a.withRepoOf(user))
-	return nil
+	p, err := a.withRepoOf(user)
+	if err == nil {
+		a.policy.Store(p)
+	}
+	return err
 }
 
-func (a *authority) withRepoOf(user *policy.Layer) *policy.Policy {
+func (a *authority) withRepoOf(user *policy.Layer) (*policy.Policy, error) {
 	l := a.layers
 	l.repo = a.places.repoLayers(user, a.root)
-	return l.merge()
+	return l.merge(), l.permitted()
 }
 
 // SaveGrants implements approvals.Keeper.
@@ -59,7 +62,10 @@ func (a *authority) SaveGrants(grants []approvals.Grant) error { return saveGran
 // allowAlways writes nothing unless that would let the request through.
 func (a *authority) allowAlways(q inquiry) error {
 	err := a.places.editPolicy(policy.Edit{Repo: a.root, List: lists[q.Kind], Value: q.Covers}, func(user *policy.Layer) error {
-		if d := q.decide(a.withRepoOf(user)); d.Verdict != policy.Allow {
+		p, err := a.withRepoOf(user)
+		if err != nil {
+			return hint.With(err, "answer for the session instead")
+		} else if d := q.decide(p); d.Verdict != policy.Allow {
 			return hint.With(fmt.Errorf("the rule at %s would still ask", d.Rule), "remove that rule, or answer for the session")
 		}
 		return nil

@@ -117,7 +117,8 @@ func (p Places) editPolicy(edit policy.Edit, check func(*policy.Layer) error) er
 		}
 	}
 	if data, err = edit.Apply(p.UserPolicy(), data); err == nil {
-		user, err = policy.Parse(p.UserPolicy(), data)
+		// Only its [repo] tables are looked at, and those extend no file.
+		user, err = policy.ParseWith(p.UserPolicy(), data, func(_, target string) (string, []byte, error) { return target + " ", nil, nil })
 	}
 	if err == nil {
 		err = check(user)

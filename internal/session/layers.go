@@ -1,17 +1,17 @@
 package session
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
-	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/internal/policyfile"
 	"github.com/oxpen/oxpen/policy"
 )
 
@@ -22,35 +22,82 @@ type layers struct {
 	user, file   *policy.Layer
 	repo         []*policy.Layer
 	flags, ports *policy.Layer
+
+	untrusted    bool // the file only restricts
+	organisation *policy.Layer
 	absent       func(*policy.Secret) bool // if set, tells a preset's key that the user has not set
+	state        string                    // the folder whose disk a run fills
+}
+
+func (l layers) stack(file *policy.Layer) []*policy.Layer {
+	all := slices.Concat(l.toolchains, l.agent, []*policy.Layer{l.user, file}, l.repo, []*policy.Layer{l.flags, l.ports})
+	return slices.DeleteFunc(all, func(layer *policy.Layer) bool { return layer == nil })
 }
 
 func (l layers) merge() *policy.Policy {
-	all := slices.Concat(l.toolchains, l.agent, []*policy.Layer{l.user, l.file}, l.repo, []*policy.Layer{l.flags, l.ports})
-	p := policy.Merge(slices.DeleteFunc(all, func(layer *policy.Layer) bool { return layer == nil })...)
+	p := policy.Merge(l.stack(l.file)...)
+	if l.untrusted {
+		p = policy.Merge(l.stack(nil)...).Heeding(p)
+	}
+	if l.organisation != nil {
+		p = p.Under(l.organisation)
+	}
 	if l.absent != nil {
 		p.Secrets = slices.DeleteFunc(p.Secrets, l.absent)
 	}
+	p.Limits = slices.DeleteFunc(p.Limits, func(limit policy.Limit) bool {
+		if !limit.OnlyLowers() {
+			return false
+		}
+		usual := defaultLimit(limit.Resource, l.state)
+		return usual > 0 && limit.Allowed >= usual
+	})
 	return p
 }
 
-// userLayer loads the user's policy, or nil if there is none. A link to nothing is an error: it was meant to be one.
+// defaultLimit is 0 where there is none.
+func defaultLimit(r policy.Resource, dir string) int64 {
+	free := freeSpace(dir)
+	return map[policy.Resource]int64{policy.Memory: machineMemory() / 4 * 3, policy.Disk: free - min(diskReserve, free/2), policy.Processes: defaultProcesses}[r]
+}
+
+// permitted holds all that the user or a repository has written to what the organisation forbids.
+func (l layers) permitted() (err error) {
+	if l.toolchains, l.agent = nil, nil; l.untrusted {
+		l.file = nil
+	}
+	for _, layer := range l.stack(l.file) {
+		err = errors.Join(err, l.organisation.Permits(layer))
+	}
+	return err
+}
+
+func (l layers) listing() policyfile.Listing {
+	var untrusted *policy.Layer
+	if l.untrusted {
+		untrusted = l.file
+	}
+	return slices.DeleteFunc(policyfile.List(l.stack(l.file), untrusted, l.organisation), func(line policyfile.Line) bool {
+		name, secret := strings.CutPrefix(line.Key, "secrets.")
+		return secret && l.absent != nil && l.absent(&policy.Secret{Name: name, Rule: line.Rule})
+	})
+}
+
+// Policies reads the policy files of a checkout.
+func (p Places) Policies(root string) policyfile.Reader {
+	return policyfile.Reader{Home: p.Home, Root: root, State: p.State}
+}
+
+// userLayer loads the user's policy, or nil if there is none.
 func (p Places) userLayer() (*policy.Layer, error) {
-	if _, err := os.Lstat(p.UserPolicy()); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+	f, err := p.Policies(p.Root).Read(context.Background(), p.UserPolicy(), policyfile.User)
+	if f == nil || err != nil {
+		return nil, err
 	}
-	return loadLayer(p.UserPolicy())
+	return f.Layer, nil
 }
 
-func loadLayer(name string) (*policy.Layer, error) {
-	layer, err := policy.Load(name)
-	if rule := layer.Preset(); rule != "" {
-		return nil, hint.With(fmt.Errorf("%s: only a preset can have a [preset] table", rule), "move it to presets/NAME.toml, beside your own policy.toml")
-	}
-	return layer, err
-}
-
-// checkoutOf returns the folder that the key of a [repo] table names.
+// checkoutOf returns the folder that the key of a [repo] table, or a path of a policy, names.
 func (p Places) checkoutOf(key string) string {
 	if rest, ok := strings.CutPrefix(key, "~"); ok {
 		key = p.Home + rest
@@ -72,14 +119,16 @@ func (p Places) repoLayers(user *policy.Layer, root string) (tables []*policy.La
 
 // layering is what a run knows of its policy's files.
 type layering struct {
-	fileHash string // of PolicyFile
+	fileHash string           // of PolicyFile
+	team     *policyfile.Team // nil if there is none, or PolicyFile takes its place
+	relied   []string         // files that a later run reads unasked
+	named    []string         // PolicyFile, and what it extends
 }
 
 func (r *run) loadPolicy() (err error) {
-	if r.layers.user, err = r.Places.userLayer(); err != nil {
+	if err := r.loadFiles(context.Background()); err != nil {
 		return err
 	}
-	r.layers.repo = r.Places.repoLayers(r.layers.user, r.root)
 	if r.layers.flags, err = policy.AllowFlags(r.Allow); err != nil {
 		return err
 	}
@@ -88,60 +137,112 @@ func (r *run) loadPolicy() (err error) {
 			return err
 		}
 	}
-	if err := r.loadPolicyFile(); err != nil {
+	if err := r.layers.permitted(); err != nil {
 		return err
 	}
 	own := r.layers.merge()
-	if r.layers.toolchains, r.sources, err = r.loadToolchains(own); err != nil {
-		return err
-	} else if err := r.loadAgent(own); err != nil {
+	r.layers.toolchains, r.sources = r.loadToolchains(own)
+	if err := r.loadAgent(own); err != nil {
 		return err
 	}
 	r.policy = r.layers.merge()
-	return checkPorts(r.policy)
+	return errors.Join(checkPorts(r.policy), r.guardPolicyFiles())
 }
 
-func (r *run) loadPolicyFile() (err error) {
+func (r *run) loadFiles(ctx context.Context) (err error) {
+	reader, l := r.Places.Policies(r.root), &r.layers
+	read := func(name string, role policyfile.Role) (*policy.Layer, error) {
+		f, err := reader.Read(ctx, name, role)
+		if f == nil || err != nil {
+			return nil, err
+		}
+		r.relied = append(r.relied, f.Paths...)
+		return f.Layer, nil
+	}
+	if l.organisation, err = read(policyfile.OrganisationFile, policyfile.Organisation); err != nil {
+		return err
+	} else if l.user, err = read(r.Places.UserPolicy(), policyfile.User); err != nil {
+		return err
+	}
+	l.repo, l.state = r.Places.repoLayers(l.user, r.root), r.Places.State
 	// A resumed session must not come back with fewer restrictions because a flag was forgotten.
-	remembered := r.PolicyFile == "" && r.Resume != nil
+	if remembered := r.PolicyFile == "" && r.Resume != nil && r.Resume.Info().PolicyFile != ""; remembered || r.PolicyFile != "" {
+		return r.loadNamed(ctx, remembered)
+	}
+	if r.team, err = reader.Team(ctx, false); r.team != nil {
+		l.file, l.untrusted = r.team.Layer, r.team.Standing != policyfile.Trusted
+	}
+	return err
+}
+
+func (r *run) loadNamed(ctx context.Context, remembered bool) error {
 	if remembered {
 		r.PolicyFile = r.Resume.Info().PolicyFile
 	}
-	if r.PolicyFile == "" {
-		return nil
-	}
-	switch r.layers.file, err = loadLayer(r.PolicyFile); {
-	case remembered && errors.Is(err, fs.ErrNotExist):
-		return hint.With(fmt.Errorf("session %s ran under %s, which is gone", r.Resume, r.PolicyFile), "name a policy with --policy")
-	case err != nil:
+	f, err := r.Places.Policies(r.root).Read(ctx, r.PolicyFile, policyfile.Named)
+	if remembered && errors.Is(err, fs.ErrNotExist) {
+		return hint.With(fmt.Errorf("session %s ran under %s, of which a file is gone: %w", r.Resume, r.PolicyFile, err), "name a policy with --policy")
+	} else if err != nil {
 		return err
-	case len(r.layers.file.Repos()) > 0:
-		return hint.With(fmt.Errorf("%s has a [repo] table, which only your own policy can", r.PolicyFile), "move it to "+r.Places.UserPolicy())
-	case !filepath.IsAbs(r.PolicyFile):
+	} else if !filepath.IsAbs(r.PolicyFile) {
 		r.PolicyFile = filepath.Join(r.Places.Dir, r.PolicyFile)
 	}
-	// An apply may have brought the agent's own edit of it.
-	r.fileHash = policy.Merge(r.layers.file).Hash()
-	inWorkspace := disk.Within(r.PolicyFile, r.root) || disk.Within(resolved(r.PolicyFile), r.root)
-	if remembered && inWorkspace && r.fileHash != r.Resume.Info().PolicyHash {
+	r.layers.file, r.fileHash, r.named = f.Layer, f.Hash(), f.Paths
+	if !remembered {
+		return nil
+	}
+	// An apply, or a path that is written through, may have brought the agent's own edit of it.
+	before, written := strings.CutPrefix(r.Resume.Info().PolicyHash, exposed)
+	if r.fileHash != before && (written || slices.ContainsFunc(f.Paths, beneath(r.root))) {
 		return hint.With(fmt.Errorf("%s has changed since session %s ran under it", r.PolicyFile, r.Resume), "read it, then name it again with --policy")
 	}
 	return nil
 }
 
+// exposed stands before the hash of a file that the run could write.
+const exposed = "exposed "
+
+func beneath(dir string) func(name string) bool {
+	return func(name string) bool { return disk.Within(name, dir) || disk.Within(resolved(name), dir) }
+}
+
+// guardPolicyFiles keeps a session from writing the policy of its own next run. The repository's file has trust for that.
+func (r *run) guardPolicyFiles() error {
+	for _, e := range r.policy.Files.Write {
+		holds := beneath(r.Places.checkoutOf(e.Value))
+		if i := slices.IndexFunc(r.relied, holds); i >= 0 {
+			return hint.With(fmt.Errorf("%s: files.write cannot have %s: it holds the policy %s", e.Rule, e.Value, r.relied[i]), "name only the files or folders that the command needs")
+		}
+		if slices.ContainsFunc(r.named, holds) {
+			r.fileHash = exposed + strings.TrimPrefix(r.fileHash, exposed)
+		}
+	}
+	return nil
+}
+
 func (r *run) announcePolicy() {
-	own := filepath.Join(r.root, "oxpen.toml")
-	if _, err := os.Lstat(own); err == nil && r.PolicyFile == "" {
-		rel, _ := filepath.Rel(r.Places.Dir, own)
-		r.Notice("this repository's oxpen.toml is not loaded", "read it, then use it with --policy "+text.Command([]string{rel}))
+	if message := TrustNotice(r.team); message != "" {
+		r.Notice(message, "`oxpen policy trust` shows what it asks for")
 	}
 }
 
+// TrustNotice is empty unless there is a file that is not trusted.
+func TrustNotice(t *policyfile.Team) string {
+	switch {
+	case t == nil || t.Standing == policyfile.Trusted:
+		return ""
+	case t.Before != nil:
+		return t.Name + " has changed and is not trusted again yet, so only its restrictions apply"
+	}
+	return t.Name + " is not trusted, so only its restrictions apply"
+}
+
 // effective is the run's policy as the history keeps it.
-func (r *run) effective() string { return "" }
+func (r *run) effective() string { return r.secrets.Conceal(r.layers.listing().Text()) }
 
 // Policy is the one that a new run in this checkout would have, without presets or flags.
 func (p Places) Policy() (*policy.Policy, error) {
-	user, err := p.userLayer()
-	return layers{user: user, repo: p.repoLayers(user, p.Root)}.merge(), err
+	r := &run{Supervisor: &Supervisor{Places: p}, root: p.Root}
+	err := r.loadFiles(context.Background())
+	return r.layers.merge(), err
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/workspace"
 )
@@ -45,16 +46,7 @@ func Locate() (p Places, err error) {
 	return p, nil
 }
 
-// resolved follows the links in as much of name as exists.
-func resolved(name string) string {
-	name = filepath.Clean(name)
-	if target, err := filepath.EvalSymlinks(name); err == nil {
-		return target
-	} else if name == "/" {
-		return name
-	}
-	return filepath.Join(resolved(filepath.Dir(name)), filepath.Base(name))
-}
+func resolved(name string) string { return disk.Resolved(name) }
 
 // History is the database's file.
 func (p Places) History() string { return filepath.Join(p.State, "history.db") }

@@ -9,12 +9,12 @@ import (
 )
 
 // loadToolchains returns the lowest layers, and the NAME=VALUE pairs that their secrets take as from = "env:NAME".
-func (r *run) loadToolchains(above *policy.Policy) (layers []*policy.Layer, sources []string, err error) { //nolint:unparam // a preset's failure is only a notice
+func (r *run) loadToolchains(above *policy.Policy) (layers []*policy.Layer, sources []string) {
 	found := toolchains.Load(toolchains.Host{
 		Home: r.Places.Home, Root: r.root, Dir: r.dir, Cache: filepath.Join(r.Places.State, "registries"), Env: os.Environ(),
 	}, above)
 	for _, problem := range found.Problems {
 		r.Notice(problem.Error(), "allow the registry's host yourself, or set network.registries = false in "+r.Places.UserPolicy())
 	}
-	return found.Layers, found.Sources, nil
+	return found.Layers, found.Sources
 }

@@ -1,0 +1,289 @@
+package session
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/idna"
+
+	"github.com/oxpen/oxpen/internal/agents"
+	"github.com/oxpen/oxpen/internal/disk"
+	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/hostview"
+	"github.com/oxpen/oxpen/internal/policyfile"
+	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/internal/toolchains"
+	"github.com/oxpen/oxpen/policy"
+	"github.com/oxpen/oxpen/workspace"
+)
+
+// A Judge gives a policy's verdicts with no sandbox. It resolves no name.
+type Judge struct {
+	Policy  *policy.Policy
+	Listing policyfile.Listing
+	Team    *policyfile.Team // nil unless the repository's file is a layer
+
+	places Places
+	// view is nil if the verdicts must be the same on every machine.
+	view func() (*hostview.View, error)
+}
+
+// Judge has the policy that a run would have. file and agent may be empty.
+func (s *Supervisor) Judge(file, agent string) (*Judge, error) {
+	r := &run{Supervisor: s, Request: Request{PolicyFile: file}, root: s.Places.Root, dir: s.Places.Dir}
+	if agent != "" {
+		preset, err := agents.Find(filepath.Join(s.Places.Config, "presets"), agent)
+		if preset == nil {
+			return nil, cmp.Or(err, hint.With(fmt.Errorf("there is no preset for %q", agent), "name the agent's command, such as claude or codex"))
+		}
+		r.agent = newAgent(preset, s.Places, r.root)
+	}
+	if err := r.loadPolicy(); err != nil {
+		return nil, err
+	}
+	view := func() (*hostview.View, error) { return s.chooseView(r.root, r.policy, agent) }
+	return &Judge{Policy: r.policy, Listing: r.layers.listing(), Team: r.team, places: s.Places, view: view}, nil
+}
+
+// JudgeAlone has one file's policy, and nothing of this machine or its user.
+func JudgeAlone(f *policyfile.File) (*Judge, error) {
+	l := layers{file: f.Layer}
+	if slices.ContainsFunc(f.Statements(), func(s policy.Statement) bool { return s.Key == "forbid" }) || f.Paths[0] == policyfile.OrganisationFile {
+		// An organisation's verdicts are the most that any user can get.
+		open, err := policy.Parse("a user's policy", []byte("network.default = 'allow'"))
+		return &Judge{Policy: policy.Merge(open).Under(f.Layer), places: nowhere}, err
+	}
+	var err error
+	l.toolchains, err = toolchains.Fixed(l.merge())
+	return &Judge{Policy: l.merge(), places: nowhere}, err
+}
+
+// JudgeNothing has the built-in rules alone.
+func JudgeNothing() *Judge { return &Judge{Policy: policy.Merge(), places: nowhere} }
+
+var nowhere = Places{Home: "/home/~", Root: "/checkout/~", Dir: "/checkout/~"}
+
+// Decide returns the verdict on a target as a person writes it, and the target as it was understood. action is as in a policy.Test.
+func (j *Judge) Decide(subject policy.Subject, target, action string) (d policy.Decision, understood string, err error) {
+	switch target = strings.TrimSpace(target); subject {
+	case policy.OfHost:
+		d, understood, err = j.host(target)
+	case policy.OfURL:
+		d, understood, err = j.url(target, action)
+	case policy.OfCommand:
+		d, understood, err = j.command(target)
+	case policy.OfPath:
+		d, understood, err = j.path(target, action)
+	default:
+		err = hint.With(fmt.Errorf("a policy has no verdict on a %q", subject), "write host, url, command or path")
+	}
+	d.Rule = cmp.Or(d.Rule, "built-in")
+	return d, understood, err
+}
+
+// Destination reads HOST[:PORT] or a URL. Without a port or a scheme it is https.
+func Destination(target string) (u *url.URL, host policy.Host, port uint16, err error) {
+	typed := target
+	if addr, err := netip.ParseAddr(target); err == nil && addr.Is6() {
+		target = "[" + target + "]"
+	}
+	if !strings.Contains(target, "://") {
+		target = "https://" + target
+	}
+	if u, err = url.Parse(target); err == nil {
+		name := u.Hostname()
+		if ascii, err := idna.Lookup.ToASCII(name); err == nil {
+			name = ascii
+		}
+		host, err = policy.ParseHost(name)
+	}
+	var n uint64
+	if err == nil {
+		n, err = strconv.ParseUint(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]), 10, 16)
+	}
+	if err != nil || n == 0 {
+		return nil, host, 0, hint.With(fmt.Errorf("%q is neither a host nor a web address", typed), "write one such as example.com, db.example.com:5432 or https://example.com/path")
+	} else if host.Loopback() {
+		host, _ = policy.ParseHost("localhost")
+	}
+	return u, host, uint16(n), nil
+}
+
+func (j *Judge) host(target string) (policy.Decision, string, error) {
+	_, host, port, err := Destination(target)
+	if err != nil {
+		return policy.Decision{}, "", err
+	}
+	d := j.reachable(host, port, j.Policy.Decide(host, port))
+	if j.Policy.HasRules(host, port) {
+		d.Reason = strings.TrimPrefix(d.Reason+"; ", "; ") + "the host has HTTP rules, so this holds only for a request that none of them matches"
+	}
+	return d, host.WithPort(port), nil
+}
+
+// reachable adds the check of the address, where that is known without a name server.
+func (j *Judge) reachable(host policy.Host, port uint16, d policy.Decision) policy.Decision {
+	if host.Loopback() && !slices.Contains(hostPorts(j.Policy), port) {
+		return policy.Decision{
+			Rule: "built-in network.host_ports", Reason: net.JoinHostPort("localhost", fmt.Sprint(port)) + " in the sandbox is the sandbox itself, not this machine",
+			Hint: fmt.Sprintf("run oxpen with --host-port %d, or add it to network.host_ports in the policy", port),
+		}
+	}
+	addr, known := host.Addr()
+	if !known {
+		addr, known = j.Policy.Pinned(host)
+	}
+	if known && d.Verdict != policy.Deny {
+		if refused := j.Policy.DecideAddress(host, netip.AddrPortFrom(addr, port), nil); refused.Verdict != policy.Allow {
+			return refused
+		}
+	}
+	return d
+}
+
+func (j *Judge) url(target, method string) (policy.Decision, string, error) {
+	if first, rest, two := strings.Cut(target, " "); two && method == "" && !strings.ContainsAny(first, "./") {
+		method, target = first, strings.TrimSpace(rest)
+	}
+	u, host, port, err := Destination(target)
+	if err != nil {
+		return policy.Decision{}, "", err
+	}
+	request, err := policy.NewRequest(host, port, strings.ToUpper(cmp.Or(method, "GET")), u.RequestURI())
+	understood := fmt.Sprintf("%s %s://%s%s", strings.ToUpper(cmp.Or(method, "GET")), u.Scheme, u.Host, cmp.Or(u.EscapedPath(), "/"))
+	if err != nil {
+		return policy.Decision{Reason: "this request cannot be decided: " + err.Error(), Hint: "send the path in its plain form"}, understood, nil //nolint:nilerr // the gateway refuses it so
+	}
+	request.Overrides = strings.Fields(strings.ToUpper(strings.Join(u.Query()["_method"], " ")))
+	d, _ := j.Policy.DecideRequest(request)
+	for _, other := range request.Readings()[1:] {
+		if stricter, _ := j.Policy.DecideRequest(other); stricter.Verdict < d.Verdict {
+			d = stricter
+		}
+	}
+	return j.reachable(host, port, d), understood, nil
+}
+
+func (j *Judge) command(line string) (policy.Decision, string, error) {
+	args, err := text.Words(line)
+	if err != nil {
+		return policy.Decision{}, "", hint.With(fmt.Errorf("%q is not one command: %w", line, err), "each program is decided as it starts, so give them one at a time")
+	}
+	command := policy.Command{Paths: args[:1], Args: args[1:]}
+	if file, err := exec.LookPath(args[0]); j.view != nil && err == nil {
+		command.Paths = LinksOf(file)
+	}
+	d, _ := j.Policy.DecideCommand(command)
+	if d.Rule == "" {
+		d.Rule = "built-in commands.default"
+	}
+	return d, text.Command(args), nil
+}
+
+// LinksOf lists a file of this machine, and each that it leads on to.
+func LinksOf(file string) (files []string) {
+	for range 8 {
+		files = append(files, file)
+		to, err := os.Readlink(file)
+		if err != nil {
+			break
+		} else if !filepath.IsAbs(to) {
+			to = filepath.Join(filepath.Dir(file), to)
+		}
+		file = to
+	}
+	return files
+}
+
+func (j *Judge) expand(name string) string {
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		name = j.places.Home + name[1:]
+	} else if !path.IsAbs(name) {
+		name = path.Join(j.places.Dir, name)
+	}
+	if j.view == nil {
+		return path.Clean(name)
+	}
+	return resolved(name)
+}
+
+// path says allow for what can be read, unless it is protected or access is "write".
+func (j *Judge) path(target, access string) (policy.Decision, string, error) {
+	if target == "" {
+		return policy.Decision{}, "", errors.New("the path is empty")
+	}
+	name := j.expand(target)
+	if disk.Within(name, j.places.Root) {
+		rel, _ := filepath.Rel(j.places.Root, name)
+		return j.inWorkspace(rel, strings.HasSuffix(target, "/"), access), rel, nil
+	}
+	d, err := j.onHost(name, access)
+	return d, target, err
+}
+
+func (j *Judge) inWorkspace(name string, dir bool, access string) policy.Decision {
+	files, root := j.Policy.Files, ""
+	if j.view != nil {
+		root = j.places.Root
+		info, err := os.Lstat(filepath.Join(root, name))
+		dir = dir || err == nil && info.IsDir()
+	}
+	treatment, pattern := workspace.Rules{Hide: values(files.Hide), Show: values(files.Show), Protect: values(files.Protect)}.Treat(root, name, dir)
+	ruleIn := func(list []policy.Entry) string { return list[slices.Index(values(list), pattern)].Rule }
+	switch treatment {
+	case workspace.Hidden:
+		return policy.Decision{Rule: ruleIn(files.Hide), Reason: "it is hidden by " + pattern, Hint: "remove that from files.hide; files.show does not override it"}
+	case workspace.HiddenByDefault:
+		return policy.Decision{Rule: "built-in files.hide", Reason: "it is hidden unless git tracks it, since such files hold credentials", Hint: "add it to files.show in the policy"}
+	case workspace.Protected:
+		d := policy.Decision{Rule: ruleIn(files.Protect), Reason: "it can be read but not changed, since " + pattern + " is protected", Hint: "remove that from files.protect"}
+		if access == "read" {
+			d.Verdict, d.Hint = policy.Allow, ""
+		}
+		return d
+	case workspace.Shown:
+		return policy.Decision{Verdict: policy.Allow, Rule: ruleIn(files.Show), Reason: "it is shown by " + pattern}
+	case workspace.Untouched:
+	}
+	return policy.Decision{Verdict: policy.Allow, Reason: "it is in the workspace, where changes wait for `oxpen apply`"}
+}
+
+func (j *Judge) onHost(name, access string) (policy.Decision, error) {
+	granting := func(list []policy.Entry) string {
+		if i := slices.IndexFunc(list, func(e policy.Entry) bool { return disk.Within(name, j.expand(e.Value)) }); i >= 0 {
+			return list[i].Rule
+		}
+		return ""
+	}
+	read, write := granting(j.Policy.Files.Read), granting(j.Policy.Files.Write)
+	shown := read != "" || write != "" || hostview.IsSystem(name)
+	if j.view != nil {
+		view, err := j.view()
+		if err != nil {
+			return policy.Decision{}, err
+		}
+		shown = view.Shows(name)
+	}
+	switch {
+	case !shown && slices.ContainsFunc(j.places.own(), func(dir string) bool { return j.view != nil && disk.Within(name, dir) }):
+		return policy.Decision{Reason: "it is oxpen's own, and no rule shows that"}, nil
+	case !shown:
+		return policy.Decision{Rule: "built-in files.read", Reason: "the sandbox does not see this path of your machine", Hint: "add it to files.read in the policy, or hand over a copy with `oxpen share`"}, nil
+	case write != "":
+		return policy.Decision{Verdict: policy.Allow, Rule: write, Reason: "writes there go straight to your machine"}, nil
+	case access == "write":
+		return policy.Decision{Rule: read, Reason: "it can be read, but no write reaches your machine", Hint: "add it to files.write in the policy"}, nil
+	}
+	return policy.Decision{Verdict: policy.Allow, Rule: read, Reason: "it can be read, but no write reaches your machine"}, nil
+}
