@@ -5,4 +5,4 @@ import (
 	"github.com/oxpen/oxpen/landlock"
 )
 
-func backends() cli.Backends { return cli.Backends{Landlock: landlock.New()} }
+func backends() cli.Backends { return cli.Backends{Landlock: landlock.New(), VM: virtual()} }

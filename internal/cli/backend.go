@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/sandbox"
 )
 
@@ -22,7 +23,7 @@ type backendName string
 
 const (
 	landlockBackend backendName = "landlock"
-	vmBackend       backendName = "vm"
+	vmBackend       backendName = session.VMBackend
 )
 
 func (n *backendName) String() string { return string(*n) }
@@ -37,6 +38,18 @@ func (n *backendName) Set(value string) error {
 func (a *app) addBackendFlag(cmd *cobra.Command) {
 	cmd.Flags().Var(&a.chosen, "backend", "what makes the sandbox: `landlock|vm`\n(default: "+string(a.backends.standard())+")")
 	_ = cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions([]string{string(landlockBackend), string(vmBackend)}, cobra.ShellCompDirectiveNoFileComp)) // fails only for an unknown flag
+}
+
+// inOneMachine spares a command a boot for each of its sandboxes.
+func (a *app) inOneMachine(cmd *cobra.Command) {
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if guest := a.supervisor().TrialMachine(); guest != nil {
+			a.backend = guest
+			defer guest.Close() //nolint:errcheck // it has only held trials
+		}
+		return run(cmd, args)
+	}
 }
 
 func (a *app) backendName() backendName { return cmp.Or(a.chosen, a.backends.standard()) }

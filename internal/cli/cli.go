@@ -106,6 +106,9 @@ func (a *app) rootCommand() *cobra.Command {
 		if root.AddCommand(cmd); cmd.Name() == "run" || cmd.Name() == "doctor" {
 			a.addBackendFlag(cmd)
 		}
+		if cmd.Name() == "doctor" {
+			a.inOneMachine(cmd)
+		}
 	}
 	root.AddCommand(a.whyCommand(), requestCommand(), versionCommand())
 	root.InitDefaultCompletionCmd()
@@ -150,8 +153,8 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 
 func (a *app) supervisor() *session.Supervisor {
 	return &session.Supervisor{
-		Places: a.places, Backend: a.backend, BackendName: string(a.backendName()),
+		Places: a.places, Backend: a.backend, BackendName: string(a.backendName()), BackendNamed: a.chosen != "", Virtual: a.backends.VM,
 		OpenHistory: func() (session.History, error) { return &a.history, a.history.open(a.places) },
-		Notice:      a.messages.say,
+		Notice:      a.messages.say, Step: a.messages.step,
 	}
 }

@@ -122,9 +122,13 @@ func (r *run) brokeredMounts() (mounts []sandbox.Mount, err error) {
 	}
 	mounts = []sandbox.Mount{{Kind: sandbox.System, Path: trustInside, Source: dir}}
 	// Some programs heed no variable, and Java prints a line whenever it does.
-	for own, files := range map[string][]string{"bundle.pem": trust.SystemBundles(), "cacerts": trust.JavaStores()} {
+	stores := map[string][]string{"bundle.pem": {"/etc/ssl/certs/ca-certificates.crt"}, "cacerts": {"/etc/ssl/certs/java/cacerts"}} // as in Debian's images
+	if !r.inVM() {
+		stores = map[string][]string{"bundle.pem": trust.SystemBundles(), "cacerts": trust.JavaStores()}
+	}
+	for own, files := range stores {
 		for _, file := range files {
-			if r.host.Shows(file) {
+			if r.inVM() || r.host.Shows(file) {
 				mounts = append(mounts, sandbox.Mount{Kind: sandbox.System, Path: file, Source: filepath.Join(dir, own), Optional: true})
 			}
 		}

@@ -65,7 +65,7 @@ func (r *run) limits() []policy.Limit {
 		r.disk.before, _ = r.disk.measure(time.Time{})
 	}
 	for _, l := range []policy.Limit{
-		{Resource: policy.Memory, Allowed: machineMemory() / 4 * 3},
+		{Resource: policy.Memory, Allowed: r.defaultMemory()},
 		{Resource: policy.Disk, Allowed: r.disk.free - min(diskReserve, r.disk.free/2)},
 		{Resource: policy.Processes, Allowed: defaultProcesses},
 	} {

@@ -189,7 +189,7 @@ func (s *server) spec(dir string) (spec sandbox.Spec, _ *trust.Authority, err er
 	// Of the run's policy it gets nothing that writes through to the host.
 	p := policy.Merge()
 	p.Files.Read, p.Env, p.Secrets = r.policy.Files.Read, r.policy.Env, s.held
-	own := &run{policy: p, view: &workspace.View{Scratch: dir}, brokered: brokered{placeholders: s.placeholders}}
+	own := &run{Supervisor: r.Supervisor, policy: p, view: &workspace.View{Scratch: dir}, brokered: brokered{placeholders: s.placeholders}}
 	if own.host, err = r.chooseView(r.root, p, spec.Command[0]); err != nil {
 		return spec, nil, err
 	} else if own.brokered.certificates, err = trust.New(r.session.Info().ID); err != nil {

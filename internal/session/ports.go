@@ -143,7 +143,7 @@ func (p *ports) forward(outside net.Conn, port uint16) {
 	both := func() { _, _ = outside.Close(), inside.Close() }
 	defer context.AfterFunc(p.ctx, both)()
 	pass := func(to, from net.Conn) {
-		if _, err := io.Copy(to, from); err != nil || to.(*net.TCPConn).CloseWrite() != nil {
+		if _, err := io.Copy(to, from); err != nil || to.(interface{ CloseWrite() error }).CloseWrite() != nil {
 			both()
 		}
 	}

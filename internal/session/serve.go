@@ -71,7 +71,7 @@ func (r *run) serveUser(ctx context.Context, socket net.Conn) {
 	case control.Reload:
 		err = r.authority.reload()
 	case control.Share:
-		reply.Text, err = r.Places.Share(r.session.Dir(), resolved(m.Text), r.recorder.Record)
+		reply.Text, err = r.authority.share(ctx, resolved(m.Text))
 	case control.Publish:
 		reply.Text, err = r.publishTyped(m.Text)
 	case control.Stop:

@@ -40,6 +40,10 @@ type Supervisor struct {
 	Places      Places
 	Backend     sandbox.Backend
 	BackendName string
+	// BackendNamed means that the user chose it. Otherwise a session that ran in a VM goes on in one.
+	BackendNamed bool
+	// Virtual is the build's VM backend, or nil.
+	Virtual sandbox.Virtual
 	// OpenHistory is called while the sandbox is being made.
 	OpenHistory func() (History, error)
 	OpenConsole func(s *workspace.Session, clipboard bool) (Console, error)
@@ -55,6 +59,8 @@ type Supervisor struct {
 	Notice func(message, remedy string)
 	// Progress is told, from many goroutines, how far a copy has come.
 	Progress func(done, total int)
+	// Step is as in a [sandbox.Machine].
+	Step func(step string, done, total int64)
 }
 
 // A Request is what `oxpen run` was asked for.
@@ -124,7 +130,9 @@ func (s *Supervisor) Run(ctx context.Context, req Request) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.box, err = s.Backend.Create(); err != nil {
+	if err = r.chooseBackend(); err != nil {
+		return nil, err
+	} else if err = r.openBox(); err != nil {
 		return nil, err
 	}
 	defer r.closeBox()
@@ -134,12 +142,21 @@ func (s *Supervisor) Run(ctx context.Context, req Request) (*Outcome, error) {
 	defer r.session.Unlock() //nolint:errcheck // the lock holds no data
 	exit := 0
 	if err == nil {
+		err = r.openMachine(ctx)
+	}
+	if err == nil {
 		exit, err = r.supervise(ctx)
 	}
-	return r.finish(ctx, exit, err)
+	r.keepAnswers()
+	outcome, err := r.finish(ctx, exit, err)
+	r.answerAhead(ctx)
+	// The loss of a VM has failed the run already.
+	return outcome, cmp.Or(err, r.closeMachine())
 }
 
+// closeBox leaves nothing that could write to the session.
 func (r *run) closeBox() {
+	defer r.closeMachine() //nolint:errcheck // Run asks again
 	if r.box != nil {
 		_ = r.box.Close() // its processes are gone or killed either way
 		r.box = nil
@@ -212,7 +229,7 @@ func (r *run) openSession() (err error) {
 }
 
 func (s *Supervisor) chooseView(root string, p *policy.Policy, program string) (*hostview.View, error) {
-	return hostview.Choose(hostview.Host{Home: s.Places.Home, Root: root, Own: s.Places.own(), Env: os.Environ()}, p, program)
+	return hostview.Choose(hostview.Host{Home: s.Places.Home, Root: root, Own: s.Places.own(), Env: os.Environ(), VM: s.inVM()}, p, program)
 }
 
 func values(entries []policy.Entry) (list []string) {

@@ -133,6 +133,15 @@ func (c *copier) file(f *os.File, name string, info fs.FileInfo) error {
 	return errors.Join(err, to.Close())
 }
 
+// share returns when the sandbox has the copy.
+func (a *authority) share(ctx context.Context, name string) (string, error) {
+	inside, err := a.places.Share(a.dir, name, a.Record)
+	if err != nil {
+		return "", err
+	}
+	return inside, refresh(ctx, a.inside)
+}
+
 // request serves `oxpen request`. Until the answer is yes, the sandbox learns nothing of the host's files, not even where a link leads.
 func (a *authority) request(ctx context.Context, ask insideRequest, alive func() bool) (string, error) {
 	if !filepath.IsAbs(ask.Path) || strings.ContainsRune(ask.Path, 0) {
@@ -150,7 +159,7 @@ func (a *authority) request(ctx context.Context, ask insideRequest, alive func()
 		pid: func() int { return ask.PID }, alive: alive,
 	})
 	if d.Verdict == policy.Allow {
-		return a.places.Share(a.dir, name, a.Record)
+		return a.share(ctx, name)
 	}
 	d.Reason = strings.Replace(d.Reason, name, ask.Path, 1)
 	_ = a.Record(event.Decided(event.Share, ask.Path, d)) // it is refused either way

@@ -86,7 +86,7 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 		spec.Stopped = func() { r.recorder.journal.Paused(streams.Suspend) }
 	}
 	exit, err = r.start(ctx, spec)
-	if failed, ok := errors.AsType[*sandbox.MountError](err); ok && failed.Path == r.root && !r.view.Plain {
+	if failed, ok := errors.AsType[*sandbox.MountError](err); ok && failed.Path == r.root && !r.view.Plain && !r.inVM() {
 		r.closeBox()
 		if err := r.view.UsePlainCopy(); err != nil {
 			return 0, err
@@ -96,6 +96,7 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 		}
 		exit, err = r.start(ctx, spec)
 	}
+	r.noteMemory()
 	if r.noteFileSize(exit); r.limited.Load() && err == nil {
 		exit = ExitLimit
 	}
@@ -144,7 +145,7 @@ func (r *run) start(ctx context.Context, spec sandbox.Spec) (int, error) {
 		return 0, fmt.Errorf("making the session's home and caches: %w", err)
 	}
 	spec.Mounts = slices.Concat(mounts, kept, r.view.Mounts, []sandbox.Mount{shared}, brokered)
-	return r.box.Run(ctx, r.fitted(r.witness(spec)))
+	return r.box.Run(ctx, r.witness(spec))
 }
 
 // begin records the start, and returns the socket for the user's other commands.

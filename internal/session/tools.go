@@ -118,7 +118,7 @@ func (r *run) install(ctx context.Context, backend sandbox.Backend, store string
 	}
 	defer disk.RemoveAll(dir) //nolint:errcheck // it holds no secret
 	for i, step := range steps {
-		tell("installing " + text.List(step.Installs, 3), 0, 0)
+		tell("installing "+text.List(step.Installs, 3), 0, 0)
 		in := &installer{run: r, backend: backend, recorder: rec, step: step, dir: filepath.Join(dir, fmt.Sprint(i))}
 		if err := in.do(ctx); err != nil {
 			return hint.With(fmt.Errorf("cannot install %s in the VM: %w", text.List(step.Installs, 8), err), in.remedy(err, log))
