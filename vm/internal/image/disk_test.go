@@ -14,13 +14,6 @@ import (
 
 var update = flag.Bool("update", false, "make the template anew, with mke2fs")
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // e2fs runs one of e2fsprogs, which judge the disks here.
 func e2fs(t *testing.T, program string, args ...string) string {
 	t.Helper()

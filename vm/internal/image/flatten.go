@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/Microsoft/hcsshim/ext4/tar2ext4"
+	"github.com/ulikunitz/xz"
 )
 
 // Limits on an image.
@@ -62,6 +63,8 @@ func (f *flattener) each(visit func(h *tar.Header, at place, content io.Reader) 
 		r, err := decompressed(f.progress.reader(fromStart(layer)))
 		if err != nil {
 			return err
+		} else if _, ok := r.(*xz.Reader); ok {
+			return errors.New("a layer is compressed with xz, and not gzip or zstd") // it could ask for 4 GiB of memory
 		}
 		archive := tar.NewReader(unpacked.reader(r))
 		for at := (place{layer: i}); ; at.index++ {
