@@ -1,9 +1,6 @@
 package sandbox
 
-import (
-	"context"
-	"net/url"
-)
+import "context"
 
 // A Provisioner is a Virtual that gets what its machines boot from, and keeps that in a [Machine]'s Store.
 type Provisioner interface {
@@ -15,17 +12,12 @@ type Provisioner interface {
 	Install(ctx context.Context, m Machine, name string, fill func(Backend) error) (layer string, err error)
 }
 
-// A Preparation says how to prepare, and may change what later machines boot from. The zero value changes nothing.
+// A Preparation changes what later machines boot from. The zero value changes nothing.
 type Preparation struct {
 	Forget bool   // earlier choices
 	Kernel string // a file, in place of the pinned kernel
 	Image  string // a file or a reference, in place of the default image
 	Update bool   // look up the image again, and drop all layers
-
-	// Proxy returns the one through which the host reaches a URL, or nil.
-	Proxy func(*url.URL) (*url.URL, error)
-	// Step is told, from many goroutines, how many bytes of a step are done. total is 0 for one that has no measure.
-	Step func(step string, done, total int64)
 }
 
 // An Image is what a machine boots from.

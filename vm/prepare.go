@@ -7,20 +7,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/oxpen/oxpen/sandbox"
 	"github.com/oxpen/oxpen/vm/internal/image"
 )
 
-// cacheOf tells a machine's user of each step that it takes.
 func cacheOf(m sandbox.Machine, arch string) *image.Cache {
-	var told sync.Map
-	return &image.Cache{Dir: filepath.Join(m.Store, "images"), Arch: image.Arch(arch), Progress: func(p image.Progress) {
-		if _, again := told.LoadOrStore(p.Step, true); !again && m.Notice != nil {
-			m.Notice(p.Step, "")
-		}
-	}}
+	c := &image.Cache{Dir: filepath.Join(m.Store, "images"), Arch: image.Arch(arch), Proxy: m.Proxy}
+	if m.Step != nil {
+		c.Progress = func(p image.Progress) { m.Step(p.Step, p.Done, p.Total) }
+	}
+	return c
 }
 
 // parts are what a machine boots from.
@@ -62,9 +59,6 @@ func bootParts(ctx context.Context, m sandbox.Machine, arch string, init *io.Sec
 // Prepare implements [sandbox.Provisioner].
 func (b *Backend) Prepare(ctx context.Context, m sandbox.Machine, change sandbox.Preparation) (sandbox.Image, error) {
 	c := cacheOf(m, b.arch)
-	if c.Proxy = change.Proxy; change.Step != nil {
-		c.Progress = func(p image.Progress) { change.Step(p.Step, p.Done, p.Total) }
-	}
 	if err := choose(ctx, c, change); err != nil {
 		return sandbox.Image{}, err
 	}

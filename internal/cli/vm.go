@@ -46,7 +46,6 @@ need the files again. A policy's vm.image comes before --image.`,
 			if err != nil {
 				return err
 			}
-			change.Step = a.messages.step
 			image, err := a.supervisor().Provision(cmd.Context(), backend, change)
 			if err != nil {
 				return err

@@ -13,7 +13,6 @@ import (
 
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/disk"
-	"github.com/oxpen/oxpen/internal/gateway"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/internal/toolchains"
@@ -37,13 +36,10 @@ func (s *Supervisor) Provision(ctx context.Context, backend sandbox.Virtual, cha
 	if err != nil {
 		return sandbox.Image{}, err
 	}
-	m := sandbox.Machine{Store: filepath.Join(s.Places.State, "vm")}
-	change.Proxy = gateway.HostProxy()
-	// The policy's image may well be the one that --image brings, under one of its tags.
-	if image := p.VM.Image; change.Image == "" {
-		m.Image = image.Value
-	} else if image.Value != "" {
-		s.Notice(fmt.Sprintf("%s: runs here use %s, and not the default image", image.Rule, image.Value), "")
+	m := s.describeMachine(p)
+	if own := p.VM.Image; change.Image != "" && own.Value != "" {
+		m.Image = ""
+		s.Notice(fmt.Sprintf("%s: runs here use %s in place of the default image", own.Rule, own.Value), "")
 	}
 	return provisioner.Prepare(ctx, m, change)
 }
@@ -55,7 +51,7 @@ func (r *run) installTools(ctx context.Context, backend sandbox.Virtual, m *sand
 		return nil
 	}
 	defer tell("", 0, 0)
-	image, err := provisioner.Prepare(ctx, *m, sandbox.Preparation{Proxy: gateway.HostProxy(), Step: tell})
+	image, err := provisioner.Prepare(ctx, *m, sandbox.Preparation{})
 	if err != nil {
 		return err
 	}
