@@ -134,3 +134,24 @@ func (db *DB) Compact() (freed int64, err error) {
 	_, err = db.sql.Exec("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 	return max(before-size(), 0), db.explain(err)
 }
+
+// RemoveOrphans removes the recordings and contents that a lost database has left, if they are older than before.
+func (db *DB) RemoveOrphans(before time.Time) error {
+	entries, _ := os.ReadDir(db.path + ".files") // there may be none
+	sessions, err := db.Sessions()
+	if err != nil {
+		return err
+	}
+	known := make(map[string]bool, len(sessions))
+	for _, s := range sessions {
+		known[filepath.Base(db.filesOf(s.ID))] = true
+	}
+	for _, entry := range entries {
+		if known[entry.Name()] {
+			continue
+		} else if info, statErr := entry.Info(); statErr == nil && info.ModTime().Before(before) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(db.path+".files", entry.Name())))
+		}
+	}
+	return db.explain(err)
+}

@@ -49,7 +49,14 @@ func (h *history) retain(ctx context.Context, dryRun bool) (expired []expiry, er
 	if dryRun {
 		return expired, err
 	}
-	return expired, errors.Join(err, h.db.Sweep(ctx))
+	// Files that have lost their events get the longest time that is in force.
+	longest := policy.Merge().History.Keep
+	for _, p := range policies {
+		if p != nil {
+			longest = max(longest, p.History.Keep)
+		}
+	}
+	return expired, errors.Join(err, h.db.Sweep(ctx), h.db.RemoveOrphans(time.Now().Add(-longest)))
 }
 
 func (h *history) expire(s store.Session, today policy.History, dryRun bool) (expired []expiry, err error) {

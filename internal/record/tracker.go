@@ -205,7 +205,7 @@ func (k *keeper) keep(c workspace.Copy) event.Version {
 	if k.conceal != nil {
 		clean = k.conceal(raw)
 	}
-	content := []byte(redact.Tokens(clean, redact.Mark))
+	content := []byte(redact.File(clean))
 	if len(content) > MaxContent || k.conceal == nil && !k.journal.Has(event.Sum(content)) {
 		return v
 	}

@@ -233,3 +233,17 @@ func TestNoTerminalHidesNoEvent(t *testing.T) {
 	w.sql("UPDATE events SET kind = 'recording', denied = 0, body = '', pruned = 1 WHERE seq = 4")
 	wantBreak(t, export(), "", 4, "not by retention")
 }
+
+func TestOnlyOldFilesOfNoSessionAreOrphans(t *testing.T) {
+	w := newWorld(t).story()
+	orphan := w.file("../lost")
+	must(t, os.Mkdir(orphan, 0o700))
+	for _, before := range []time.Duration{-time.Hour, time.Hour} {
+		must(t, w.db.RemoveOrphans(time.Now().Add(before)))
+		if _, err := os.Stat(orphan); (err == nil) != (before < 0) {
+			t.Errorf("with %v, it gives %v", before, err)
+		}
+	}
+	_, err := w.open().Verify("")
+	must(t, err)
+}
