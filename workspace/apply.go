@@ -130,6 +130,7 @@ func (p *plan) make() error {
 		return p.planBranch()
 	}
 	m := p.merge
+	m.goneDirs = p.goneDirs
 	m.run(p.files)
 	if len(m.conflicts) > 0 && p.Conflicts == StopAtConflicts {
 		if risky != nil {

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/oxpen/oxpen/internal/disk"
 )
@@ -98,6 +99,10 @@ type Changes struct {
 	arrivals          []*arrival
 	scratch           string
 	origins           map[string]entry
+
+	ruled  sync.Once // see rules
+	ruling *ruling
+	hidden []string // as the checkout spells them, sorted
 }
 
 // Changes compares the session with its base, and with what has been applied since.
@@ -249,16 +254,24 @@ func (c *Changes) skip(name, reason string) {
 
 // refusal says why name may not be changed, if so.
 func (c *Changes) refusal(name string, dir bool) string {
-	r := &c.session.rec
+	rules := c.rules()
 	wasHidden := func(name string) bool {
-		_, ok := slices.BinarySearch(r.Hidden, name)
+		_, ok := slices.BinarySearch(c.hidden, rules.spell(name))
 		return ok
 	}
 	switch {
-	case covers(r.Rules.Hide, name, dir) || wasHidden(name) || slices.ContainsFunc(disk.Parents(name), wasHidden):
+	case rules.hides(covers, name, dir) || wasHidden(name) || slices.ContainsFunc(disk.Parents(name), wasHidden):
 		return "it is hidden"
-	case covers(r.Rules.Protect, name, dir):
+	case rules.protects(covers, name, dir):
 		return "it is protected"
 	}
 	return ""
+}
+
+func (c *Changes) rules() *ruling {
+	c.ruled.Do(func() {
+		c.ruling = c.session.rec.Rules.in(c.session.rec.Root)
+		c.hidden = slices.Sorted(slices.Values(c.ruling.spellAll(c.session.rec.Hidden)))
+	})
+	return c.ruling
 }

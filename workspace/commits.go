@@ -25,12 +25,12 @@ func (s *Session) reposWithNewRefs() []string { return s.withNewRefs(sortedKeys(
 
 func (s *Session) withNewRefs(repos []string) []string {
 	return slices.DeleteFunc(repos, func(repo string) bool {
-		dir := filepath.Join(s.upper(), repo, ".git")
-		if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		dir := path.Join(repo, ".git")
+		if info, err := s.statUpper(dir); err != nil || !info.IsDir() {
 			return true
 		}
 		return !slices.ContainsFunc([]string{"HEAD", "refs", "packed-refs", "reftable", "worktrees"}, func(name string) bool {
-			_, err := os.Lstat(filepath.Join(dir, name))
+			_, err := s.statUpper(path.Join(dir, name))
 			return !errors.Is(err, fs.ErrNotExist)
 		})
 	})

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace/internal/content"
 	"github.com/oxpen/oxpen/workspace/internal/git"
@@ -142,7 +143,7 @@ func (r *route) branch(name string, commit, tip git.ID, reason string) error {
 		r.delivered(tip, commit)
 		return err
 	}
-	if _, taken := r.ours.All[git.Branches+"oxpen"]; taken {
+	if slices.ContainsFunc(sortedKeys(r.ours.All), func(ref string) bool { return r.plan.rules().spell(ref) == git.Branches+"oxpen" }) {
 		name = strings.Replace(name, "/", "-", 1)
 	}
 	for n := 1; ; n++ {
@@ -160,14 +161,15 @@ func (r *route) branch(name string, commit, tip git.ID, reason string) error {
 	}
 }
 
-// free reports whether a ref can be written: git keeps refs as files, so none can be a folder of another.
+// free reports whether a ref can be written: git keeps refs as files, so none can be a folder of another, or pass for another.
 func (r *route) free(ref string) bool {
+	spell := r.plan.rules().spell
 	for name := range r.ours.All {
-		if strings.HasPrefix(name, ref+"/") || strings.HasPrefix(ref, name+"/") {
+		if a, b := spell(name), spell(ref); name != ref && (disk.Within(a, b) || disk.Within(b, a)) {
 			return false
 		}
 	}
-	return !r.ours.CheckedOut[ref] && ref != r.ours.Branch && !slices.ContainsFunc(r.move.Refs, func(c git.RefChange) bool { return c.Name == ref })
+	return !r.ours.CheckedOut[ref] && ref != r.ours.Branch && !slices.ContainsFunc(r.move.Refs, func(c git.RefChange) bool { return spell(c.Name) == spell(ref) })
 }
 
 var oddInName = regexp.MustCompile(`[^\pL\pN_]+`)
@@ -206,13 +208,14 @@ func (r *route) fill(host *git.Repo, run git.Runner, tips []git.ID) error {
 
 // copyLargeFiles brings the session's new objects of Git LFS, each if it is what its name says.
 func (c *Changes) copyLargeFiles(from, to string) error {
-	if dir, _, err := c.upper.lookUp(from); err != nil || !dir.isDir() {
+	dir, _, err := c.upper.lookUp(from)
+	if err != nil || !dir.isDir() {
 		return err
 	}
-	names, err := fs.Glob(c.upper.FS(), escapeGlob.Replace(from)+"/??/??/*")
+	names, err := fs.Glob(c.upper.FS(), escapeGlob.Replace(dir.path())+"/??/??/*")
 	for _, name := range names {
 		id := path.Base(name)
-		if v, _, _ := c.upper.lookUp(name); v.exists() && v.mode.IsRegular() && len(id) == 64 && strings.Trim(id, "0123456789abcdef") == "" {
+		if v, _, _ := c.upper.lookUp(from + name[len(dir.path()):]); v.exists() && v.mode.IsRegular() && len(id) == 64 && strings.Trim(id, "0123456789abcdef") == "" {
 			err = errors.Join(err, copyLargeFile(v, filepath.Join(to, id[:2], id[2:4], id)))
 		}
 	}

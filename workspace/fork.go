@@ -153,7 +153,7 @@ func (s *Session) buildFork(source *Session, target, now *snapshot, still bool) 
 	}
 	// The copy goes by paths, which a running session could turn into links under way.
 	if still && target.Generation == now.Generation {
-		upper, err := openTree(source.upper(), true)
+		upper, err := openLayer(source.upper(), true)
 		if err != nil {
 			return nil, err
 		}
@@ -178,11 +178,11 @@ func (l *listing) canHold(name string) bool {
 
 // addUpper adds a part of an upper folder that nothing writes to, with its whiteouts.
 func (l *listing) addUpper(v version) error {
-	info, err := v.tree.Lstat(v.name)
+	info, err := v.tree.Lstat(v.path())
 	if err != nil {
 		return err
 	}
-	e := layer.Entry{Path: v.name, Source: filepath.Join(v.tree.Name(), v.name), Stat: layer.Stat{Perm: v.mode.Perm(), Modified: info.ModTime().UnixNano()}}
+	e := layer.Entry{Path: v.name, Source: filepath.Join(v.tree.Name(), v.path()), Stat: layer.Stat{Perm: v.mode.Perm(), Modified: info.ModTime().UnixNano()}}
 	names, opaque, err := v.list()
 	switch {
 	case v.isWhiteout():

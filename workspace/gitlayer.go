@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/workspace/internal/git"
 	"github.com/oxpen/oxpen/workspace/internal/layer"
 )
@@ -50,6 +51,15 @@ func (l *listing) addFolder(name string) {
 
 // addTree adds source and all in it as name, but for what skip names.
 func (l *listing) addTree(source, name string, kind layer.Kind, skip func(name string) bool) error {
+	return l.addInForm(disk.Native, source, name, kind, skip)
+}
+
+// addLayer is addTree for a copy of a frozen layer.
+func (l *listing) addLayer(root string, skip func(name string) bool) error {
+	return l.addInForm(disk.FormOf(filepath.Dir(root)), root, ".", layer.Copy, skip)
+}
+
+func (l *listing) addInForm(form disk.Form, source, name string, kind layer.Kind, skip func(name string) bool) error {
 	if skip(name) {
 		return nil
 	}
@@ -75,7 +85,13 @@ func (l *listing) addTree(source, name string, kind layer.Kind, skip func(name s
 	}
 	l.add(e)
 	for _, child := range children {
-		if err := l.addTree(source+"/"+child.Name(), path.Join(name, child.Name()), kind, skip); err != nil {
+		base, ok := child.Name(), true
+		if form == disk.Portable {
+			base, ok = disk.Unescape(base)
+		}
+		if !ok {
+			continue
+		} else if err := l.addInForm(form, source+"/"+child.Name(), path.Join(name, base), kind, skip); err != nil {
 			return err
 		}
 	}

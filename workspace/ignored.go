@@ -47,7 +47,7 @@ func (c *Changes) IncludeIgnored() error {
 
 func (c *Changes) listIgnored(v version, files *[]string) error {
 	switch {
-	case strings.EqualFold(path.Base(v.name), ".git"):
+	case isGit(path.Base(v.name)):
 		c.skip(v.name, "git's own files are never applied")
 	case strings.Count(v.name, "/") >= maxDepth:
 		c.skip(v.name, fmt.Sprintf("it is more than %d folders deep", maxDepth))

@@ -34,6 +34,7 @@ type merge struct {
 	frozen  bool // onto is never written, so its modes do not matter
 
 	unresolved []string // files into which a sync has written markers
+	goneDirs   []version
 
 	files     []Change
 	edits     []Change // from what onto has, to what it should
@@ -43,7 +44,8 @@ type merge struct {
 	conflicts []Skip
 
 	deleted map[string]bool
-	emptied map[string]bool // folders that must make room for a file
+	emptied map[string]bool   // folders that must make room for a file
+	claimed map[string]string // see claim
 }
 
 // An outcome is what one change comes to.
@@ -56,6 +58,8 @@ type outcome struct {
 
 func (m *merge) run(files []Change) {
 	m.files, m.deleted, m.emptied = files, map[string]bool{}, map[string]bool{}
+	m.claimed = map[string]string{}
+	m.onto.forget(".")
 	done := m.followRenames(files)
 	// What is deleted can make room for the rest.
 	for _, deletions := range []bool{true, false} {
@@ -90,6 +94,9 @@ func (m *merge) note(o outcome, files ...Change) {
 			o = outcome{conflict: "its folder in the checkout is not writable; `chmod u+w` mends that"}
 		}
 	}
+	if why := m.collisionIn(o.edits); why != "" {
+		o = outcome{conflict: why}
+	}
 	switch {
 	case o.conflict != "" && (!m.marks || o.marked == ""):
 		m.conflicts = append(m.conflicts, Skip{Path: name, Reason: o.conflict})
@@ -101,7 +108,9 @@ func (m *merge) note(o outcome, files ...Change) {
 	}
 	m.edits, m.taken = append(m.edits, o.edits...), append(m.taken, files...)
 	for _, e := range o.edits {
-		m.deleted[e.Path] = !e.after.exists()
+		if m.deleted[e.Path] = !e.after.exists(); e.after.exists() {
+			m.claim(e.Path)
+		}
 	}
 }
 
@@ -133,6 +142,9 @@ func (m *merge) followRenames(files []Change) (done map[string]bool) {
 		if o, err := m.combine(f, now); err == nil && len(o.edits) == 1 && o.edits[0].Path == f.Path {
 			e := o.edits[0]
 			o.edits = []Change{{Path: f.from, before: e.before}, {Path: f.Path, after: e.after}}
+			if m.collisionIn(o.edits) != "" {
+				continue
+			}
 			m.note(o, Change{Path: f.from, before: f.before}, Change{Path: f.Path, after: f.after})
 			done[f.from], done[f.Path] = true, true
 		}
@@ -285,7 +297,8 @@ func (m *merge) folders(newDirs, goneDirs []version) (gone, made []version) {
 	}
 	for _, dir := range newDirs {
 		if now, blocker, err := m.onto.lookUp(dir.name); err == nil && (!now.exists() || m.deleted[dir.name]) && (!blocker.exists() || m.deleted[blocker.name]) &&
-			!filled[dir.name] && !slices.ContainsFunc(disk.Parents(dir.name), func(p string) bool { return filled[p] }) {
+			!filled[dir.name] && !slices.ContainsFunc(disk.Parents(dir.name), func(p string) bool { return filled[p] }) && m.collision(dir.name, "") == "" {
+			m.claim(dir.name)
 			wanted[dir.name] |= dir.mode | fs.ModeDir
 			want(dir.name)
 		}

@@ -46,7 +46,7 @@ func (v *View) UsePlainCopy() error {
 func (v *View) copyAll() error {
 	s, l := v.session, newListing(v.found.root)
 	for _, root := range slices.Backward(s.frozen()) {
-		if err := l.addTree(root, ".", layer.Copy, func(string) bool { return false }); err != nil {
+		if err := l.addLayer(root, func(string) bool { return false }); err != nil {
 			return err
 		}
 	}
@@ -59,7 +59,9 @@ func (v *View) copyAll() error {
 		return hidden[name] || path.Base(name) == ".git" || errors.Is(unix.Access(source, unix.R_OK), fs.ErrPermission)
 	}
 	for _, name := range v.found.ignored {
-		if err := l.addTree(filepath.Join(v.found.root, name), name, layer.Copy, skip); err != nil {
+		if v.detached {
+			break
+		} else if err := l.addTree(filepath.Join(v.found.root, name), name, layer.Copy, skip); err != nil {
 			return err
 		}
 	}

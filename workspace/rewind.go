@@ -151,7 +151,7 @@ func (s *Session) outlineUpper(target, now *snapshot, keep func(entry)) (*listin
 	}
 	for _, root := range slices.Backward(roots) {
 		if s.rec.Plain {
-			if err := l.addTree(root, ".", layer.Copy, func(name string) bool { return gone[name] }); err != nil {
+			if err := l.addLayer(root, func(name string) bool { return gone[name] }); err != nil {
 				return nil, err
 			}
 		}
@@ -161,7 +161,7 @@ func (s *Session) outlineUpper(target, now *snapshot, keep func(entry)) (*listin
 
 // refreshReverted gives a file that goes back to the base a new time, or make would think its build up to date.
 func refreshReverted(l *listing, base string, has, wanted map[string]entry, gone map[string]bool) {
-	frozen, err := openTree(base, false)
+	frozen, err := openLayer(base, false)
 	if err != nil {
 		return // nothing but a time depends on it
 	}
@@ -169,7 +169,7 @@ func refreshReverted(l *listing, base string, has, wanted map[string]entry, gone
 	for _, name := range sortedKeys(has) {
 		if _, stays := wanted[name]; !stays && !slices.ContainsFunc(disk.Parents(name), func(dir string) bool { return gone[dir] }) {
 			if v, _, _ := frozen.lookUp(name); v.exists() && v.mode.IsRegular() {
-				l.add(layer.Entry{Path: name, Kind: layer.Copy, Source: filepath.Join(base, name), Stat: layer.Stat{Perm: v.mode.Perm()}})
+				l.add(layer.Entry{Path: name, Kind: layer.Copy, Source: filepath.Join(base, v.path()), Stat: layer.Stat{Perm: v.mode.Perm()}})
 			}
 		}
 	}
@@ -227,7 +227,8 @@ func (s *Session) carryOver(move *swap) error {
 		return err
 	}
 	defer own.Close()
-	base, err := openTree(s.shelf.layers().Root(s.rec.footing(move.Generation).Tree), false)
+	own.form = disk.FormOf(s.dir)
+	base, err := openLayer(s.shelf.layers().Root(s.rec.footing(move.Generation).Tree), false)
 	if err != nil {
 		return err
 	}
@@ -271,7 +272,7 @@ func (c carrier) source(name string) (v version, err error) {
 		if v, err = c.own.stat(dir); err != nil || !v.isDir() {
 			return version{}, err
 		} else if v.mode&0o700 != 0o700 {
-			_ = c.own.Chmod(dir, 0o700) // the next step says why it fails
+			_ = c.own.Chmod(v.path(), 0o700) // the next step says why it fails
 		}
 	}
 	return c.own.stat(name)
@@ -285,7 +286,7 @@ func (c carrier) move(name string) (err error) {
 	to := path.Join(nextDir, name)
 	// A folder must be writable to take a name, and to be moved.
 	unlock := func(dir version, now string) func() {
-		if !dir.isDir() || dir.mode&0o200 != 0 || c.own.Chmod(dir.name, 0o700) != nil {
+		if !dir.isDir() || dir.mode&0o200 != 0 || c.own.Chmod(dir.path(), 0o700) != nil {
 			return func() {}
 		}
 		return func() { _ = c.own.Chmod(now, dir.mode.Perm()) } // it has worked the other way
@@ -297,18 +298,27 @@ func (c carrier) move(name string) (err error) {
 			if like.exists() && !like.isDir() {
 				return nil
 			}
-			err = c.own.Mkdir(dir, max(like.mode.Perm()|0o700, 0o755))
+			var stored string
+			if stored, err = c.own.placeFor(dir); err == nil {
+				err = c.own.Mkdir(stored, max(like.mode.Perm()|0o700, 0o755))
+				c.own.forget(path.Dir(dir))
+			}
 		} else if !v.isDir() {
 			return err // the folder that held it is gone
 		}
 		if err != nil {
 			return err
 		}
-		defer unlock(v, dir)()
+		defer unlock(v, v.path())()
 	}
 	if there, err := c.own.stat(to); err != nil || there.isDir() || there.exists() && from.isDir() {
 		return err
 	}
-	defer unlock(from, to)()
-	return c.own.Rename(from.name, to)
+	stored, err := c.own.placeFor(to)
+	if err != nil {
+		return err
+	}
+	defer unlock(from, stored)()
+	defer c.own.forget(path.Dir(to))
+	return c.own.Rename(from.path(), stored)
 }

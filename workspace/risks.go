@@ -54,6 +54,9 @@ func (c *Changes) risksOf(files []Change, arrivals []*arrival) ([]Skip, error) {
 		}
 	}
 	for _, a := range arrivals {
+		for name, why := range w.committedTwins(a) {
+			found[name] = cmp.Or(found[name], why+" (in a commit)")
+		}
 		if a.host == nil && a.repo != "." {
 			found[path.Join(a.repo, ".git")] = nestedRepo
 			continue
@@ -80,6 +83,7 @@ func (c *Changes) risksOf(files []Change, arrivals []*arrival) ([]Skip, error) {
 
 type weigher struct {
 	*Changes
+	*ruling
 	runs   []string // what the user's own git settings name
 	nested []string
 	links  map[string]string   // risky ones in the checkout, by what they lead to
@@ -87,7 +91,7 @@ type weigher struct {
 }
 
 func (c *Changes) newWeigher() weigher {
-	w, root := weigher{Changes: c, links: c.riskyLinks(), named: map[string][]string{}}, c.session.rec.Root
+	w, root := weigher{Changes: c, ruling: c.rules(), links: c.riskyLinks(), named: map[string][]string{}}, c.session.rec.Root
 	for repo := range c.session.rec.Excludes {
 		touched := func(name string) bool { return repo == "." || disk.Within(name, repo) }
 		if !slices.ContainsFunc(c.Files, func(f Change) bool { return touched(f.Path) }) && !slices.ContainsFunc(c.arrivals, func(a *arrival) bool { return a.repo == repo }) {
@@ -96,7 +100,7 @@ func (c *Changes) newWeigher() weigher {
 		// A repository that git cannot read runs nothing.
 		if host, err := git.Find(filepath.Join(root, repo)); err == nil {
 			for _, name := range host.Runs() {
-				w.runs = append(w.runs, strings.ToLower(path.Join(repo, name)))
+				w.runs = append(w.runs, disk.Fold(path.Join(repo, name)))
 			}
 		}
 	}
@@ -118,7 +122,7 @@ func (w weigher) weigh(f Change) (string, error) {
 		return "an install script in package.json runs it", nil
 	case w.gitRuns(f):
 		return "your git settings or hooks run it", nil
-	case slices.ContainsFunc(w.nested, func(repo string) bool { return disk.Within(f.Path, repo) }) || w.inBareRepo(f.Path):
+	case slices.ContainsFunc(w.nested, func(repo string) bool { return disk.Within(w.spell(f.Path), w.spell(repo)) }) || w.inBareRepo(f.Path):
 		return nestedRepo, nil
 	case !f.after.isLink() && !risk.NeedsText(f.Path) || !f.after.exists():
 		return "", nil
@@ -163,7 +167,7 @@ func (c *Changes) riskyLinks() map[string]string {
 // linkTo says why a path is risky under the name that a link gives it.
 func (w weigher) linkTo(name string) string {
 	for target, link := range w.links {
-		if rest, _ := filepath.Rel(target, name); filepath.IsLocal(rest) {
+		if rest, _ := filepath.Rel(w.spell(target), w.spell(name)); filepath.IsLocal(rest) {
 			if why := risk.OfName(path.Join(link, rest), false); why != "" {
 				return link + " leads to it, and " + why
 			}
@@ -177,17 +181,17 @@ func (w weigher) installRuns(name string) bool {
 	return slices.ContainsFunc(append(disk.Parents(name), "."), func(dir string) bool {
 		words, ok := w.named[dir]
 		if !ok {
-			manifest, _, _ := w.base.lookUp(path.Join(dir, "package.json")) // one that cannot be read runs nothing
+			manifest, _, _ := w.base.lookUp(w.respelled(path.Join(dir, "package.json"), w.base)) // one that cannot be read runs nothing
 			data, _, _ := fileOnly(manifest).text()
 			words = risk.Installs(data)
 			w.named[dir] = words
 		}
-		return slices.ContainsFunc(words, func(word string) bool { return path.Join(dir, word) == name })
+		return slices.ContainsFunc(words, func(word string) bool { return w.spell(path.Join(dir, word)) == w.spell(name) })
 	})
 }
 
 func (w weigher) gitRuns(f Change) bool {
-	lower := strings.ToLower(f.Path)
+	lower := disk.Fold(f.Path)
 	return slices.ContainsFunc(w.runs, func(name string) bool {
 		return disk.Within(lower, name) || f.after.isLink() && disk.Within(name, lower) || name == "." && !strings.Contains(lower, "/")
 	})
@@ -195,13 +199,13 @@ func (w weigher) gitRuns(f Change) bool {
 
 // inBareRepo knows the settings and hooks of a repository that is checked in whole.
 func (w weigher) inBareRepo(name string) bool {
-	dir, base := path.Dir(name), path.Base(name)
-	if path.Base(dir) == "hooks" {
+	dir, base := path.Dir(name), w.spell(path.Base(name))
+	if w.spell(path.Base(dir)) == "hooks" {
 		dir = path.Dir(dir)
 	} else if base != "config" && base != "commondir" {
 		return false
 	}
-	head, _ := w.lookUp(path.Join(dir, "HEAD")) // one that cannot be read cannot be applied
+	head, _ := w.lookUp(w.respelled(path.Join(dir, "HEAD"), w.upper, w.base)) // one that cannot be read cannot be applied
 	return head.isFile()
 }
 
@@ -212,11 +216,12 @@ func (w weigher) weighLink(name, target string) (string, error) {
 		return "", err
 	}
 	inCheckout := func(name string) (v version, err error) {
-		v, _, err = host.lookUp(name)
+		v, _, err = host.lookUp(w.respelled(name, host))
 		return v, err
 	}
+	inSession := func(name string) (version, error) { return w.lookUp(w.respelled(name, w.upper, w.base)) }
 	why := ""
-	for _, lookUp := range []func(string) (version, error){w.lookUp, inCheckout} {
+	for _, lookUp := range []func(string) (version, error){inSession, inCheckout} {
 		why = cmp.Or(why, risk.OfLink(w.session.rec.Root, name, target, func(name string) (string, bool) {
 			v, _ := lookUp(name) // one that cannot be read leads nowhere
 			if !v.isLink() {

@@ -16,6 +16,50 @@ type Rules struct {
 	Protect []string
 }
 
+// A ruling is Rules as they hold in one checkout. Where that ignores case, so do Hide and Protect.
+type ruling struct {
+	Rules
+	spelling func(string) string // see spellingIn
+	spelled  Rules
+}
+
+func (r Rules) in(root string) *ruling {
+	in := &ruling{Rules: r, spelling: spellingIn(root)}
+	if in.spelling != nil {
+		in.spelled = Rules{Hide: in.spellAll(r.Hide), Protect: in.spellAll(r.Protect)}
+	}
+	return in
+}
+
+func (r *ruling) spell(name string) string {
+	if r.spelling == nil {
+		return name
+	}
+	return r.spelling(name)
+}
+
+func (r *ruling) spellAll(names []string) (spelled []string) {
+	for _, name := range names {
+		spelled = append(spelled, r.spell(name))
+	}
+	return spelled
+}
+
+// A matcher is matches or covers.
+type matcher func(patterns []string, name string, dir bool) bool
+
+func (r *ruling) hides(by matcher, name string, dir bool) bool {
+	return by(r.Hide, name, dir) || r.spelling != nil && by(r.spelled.Hide, r.spell(name), dir)
+}
+
+func (r *ruling) protects(by matcher, name string, dir bool) bool {
+	return by(r.Protect, name, dir) || r.spelling != nil && by(r.spelled.Protect, r.spell(name), dir)
+}
+
+func (r *ruling) searches(dir string) bool {
+	return r.reaches(dir) || r.spelling != nil && r.spelled.reaches(r.spell(dir))
+}
+
 // matches looks at name alone, not at its parents. "dir/**" matches the folder too.
 func matches(patterns []string, name string, dir bool) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {

@@ -25,7 +25,7 @@ import (
 // A scan is one walk over the checkout on the host.
 type scan struct {
 	root    string
-	rules   Rules
+	rules   *ruling
 	applied map[string]applied // the session's own files, which are no secret from it
 	began   time.Time
 
@@ -63,7 +63,7 @@ type place struct {
 }
 
 func scanCheckout(root string, rules Rules, applied map[string]applied) (*scan, error) {
-	s := &scan{root: root, rules: rules, applied: applied, began: time.Now()}
+	s := &scan{root: root, rules: rules.in(root), applied: applied, began: time.Now()}
 	var st unix.Stat_t
 	if err := unix.Stat(root, &st); err != nil {
 		return nil, hint.With(fmt.Errorf("cannot read the checkout %s: %w", root, err), "if it was moved or deleted, put it back")
@@ -160,7 +160,7 @@ func (s *scan) entry(dirFD int, name string, at place) (through bool, err error)
 		s.hide(name, at.repo)
 		return true, nil // so that a resumed session can be shown it
 	}
-	if !at.protected && matches(s.rules.Protect, name, dir) {
+	if !at.protected && s.rules.protects(matches, name, dir) {
 		s.protected, at.protected = append(s.protected, name), true
 	}
 	at.ignored = at.ignored || at.ignore.Ignores(name, dir)
@@ -169,7 +169,7 @@ func (s *scan) entry(dirFD int, name string, at place) (through bool, err error)
 		if !at.unfrozen {
 			s.ignored = append(s.ignored, name)
 		}
-		if at.unfrozen = true; dir && s.rules.reaches(name) && readable(dirFD, base, &st) {
+		if at.unfrozen = true; dir && s.rules.searches(name) && readable(dirFD, base, &st) {
 			_, err = s.dir(name, layer.Stat{}, at)
 		}
 		return true, err
@@ -194,7 +194,7 @@ func (s *scan) entry(dirFD int, name string, at place) (through bool, err error)
 }
 
 func (s *scan) hides(name string, dir bool, at place) bool {
-	return matches(s.rules.Hide, name, dir) ||
+	return s.rules.hides(matches, name, dir) ||
 		!dir && !at.unfrozen && redact.SecretName(path.Base(name)) && s.applied[name].Copy == "" && !at.repo.tracks(name, false) && !covers(s.rules.Show, name, false)
 }
 

@@ -91,6 +91,9 @@ type Run struct {
 	PolicyFile string // remembered, so that a resumed session is as confined
 	PolicyHash string // of that file
 	Rules      Rules
+	// Detached is for a sandbox that gets copies, as a VM does. The checkout itself is then
+	// no layer, so its ignored paths are missing. The View lists them.
+	Detached bool
 	// Progress, if set, is told from many goroutines how far a copy has come.
 	Progress func(done, total int)
 }

@@ -78,7 +78,7 @@ func (y *syncing) prepare(mark bool) error {
 		return err
 	} else if y.footing.Tree == s.rec.Tree && y.footing.Git == s.rec.Git && len(s.rec.Applied) == 0 {
 		return nil
-	} else if y.onto, err = openTree(s.shelf.layers().Root(y.footing.Tree), false); err != nil {
+	} else if y.onto, err = openLayer(s.shelf.layers().Root(y.footing.Tree), false); err != nil {
 		return err
 	}
 	next := &snapshot{head: head{Command: "oxpen sync " + s.String(), Generation: s.rec.Generation + 1}}

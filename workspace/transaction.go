@@ -89,6 +89,7 @@ func (s *Session) openCheckout() (*tree, error) {
 	if err != nil {
 		return nil, hint.With(fmt.Errorf("cannot open the checkout: %w", err), "put it back there, or take the work from `oxpen diff "+s.String()+"`")
 	}
+	host.spelling = spellingIn(s.rec.Root)
 	return host, nil
 }
 

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,16 +17,20 @@ import (
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/sandbox"
-	"github.com/oxpen/oxpen/workspace/internal/layer"
 )
 
 // A tree is a folder that is read without following links.
 type tree struct {
 	*os.Root
 	// ours means that a mode which shuts the owner out may be lifted for a moment.
-	ours   bool
-	mu     sync.Mutex
-	lifted []func() error
+	ours bool
+	form disk.Form
+	// spelling is set for a checkout that takes several names for one.
+	spelling func(string) string
+
+	mu      sync.Mutex
+	lifted  []func() error
+	rosters map[string]*roster
 }
 
 func openTree(dir string, ours bool) (*tree, error) {
@@ -59,6 +64,7 @@ func (t *tree) close() (err error) {
 type version struct {
 	tree    *tree
 	name    string
+	escaped string      // its path in the tree's folder, if that is not name
 	mode    fs.FileMode // type and permissions
 	size    int64
 	changed int64 // the time, in nanoseconds, which no program can set
@@ -76,6 +82,8 @@ func (v version) withMode(mode fs.FileMode) version {
 	return v
 }
 
+func (v version) path() string { return cmp.Or(v.escaped, v.name) }
+
 func (v version) exists() bool { return v.tree != nil || v.read != nil }
 func (v version) isDir() bool  { return v.exists() && v.mode.IsDir() }
 func (v version) isLink() bool { return v.mode.Type() == fs.ModeSymlink }
@@ -87,13 +95,26 @@ func (v version) isFile() bool { return v.exists() && (v.mode.IsRegular() || v.i
 
 // stat looks at name, whose parents the caller knows to be folders.
 func (t *tree) stat(name string) (version, error) {
-	info, err := t.Lstat(name)
+	stored, err := t.locate(name)
+	if stored == "" {
+		return version{}, err
+	}
+	info, err := t.Lstat(stored)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 		return version{}, nil
 	} else if err != nil {
 		return version{}, err
 	}
-	return version{tree: t, name: name, mode: info.Mode() & (fs.ModeType | fs.ModePerm), size: info.Size(), changed: changeTime(info)}, nil
+	v := version{tree: t, name: name, mode: info.Mode() & (fs.ModeType | fs.ModePerm), size: info.Size(), changed: changeTime(info)}
+	if stored != name {
+		v.escaped = stored
+	}
+	if v.isLink() {
+		v.mode |= fs.ModePerm // on macOS a link has a mode, which only the umask chose
+	} else if t.form.IsWhiteout(v.mode) {
+		v.mode = sandbox.Whiteout
+	}
+	return v, nil
 }
 
 // lookUp is stat for any name. If a parent is no folder, it returns that parent as blocker.
@@ -113,15 +134,15 @@ func (v version) openFile() (*os.File, error) {
 		need = 0o500
 	}
 	if t := v.tree; t.ours && v.mode&need != need {
-		if err := t.Chmod(v.name, v.mode.Perm()|need); err != nil {
+		if err := t.Chmod(v.path(), v.mode.Perm()|need); err != nil {
 			return nil, err
 		}
 		t.mu.Lock()
-		t.lifted = append(t.lifted, func() error { return t.Chmod(v.name, v.mode.Perm()) })
+		t.lifted = append(t.lifted, func() error { return t.Chmod(v.path(), v.mode.Perm()) })
 		t.mu.Unlock()
 	}
 	// A running session could put a FIFO here, which must not block.
-	f, err := v.tree.OpenFile(v.name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	f, err := v.tree.OpenFile(v.path(), os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +162,7 @@ func (v version) open() (io.ReadCloser, error) {
 	case v.stored:
 		return v.tree.Open(v.name)
 	case v.isLink():
-		target, err := v.tree.Readlink(v.name)
+		target, err := v.tree.Readlink(v.path())
 		return io.NopCloser(strings.NewReader(target)), err
 	}
 	return v.openFile()
@@ -178,14 +199,21 @@ func (v version) list() (names []string, opaque bool, err error) {
 	if !v.isDir() {
 		return nil, false, nil
 	}
+	stored, opaque, err := v.entries()
+	if err == nil && v.tree.byListing() {
+		v.tree.remember(v, stored)
+	}
+	return sortedKeys(stored), opaque, err
+}
+
+func (v version) entries() (stored map[string]string, opaque bool, err error) {
 	f, err := v.openFile()
 	if err != nil {
 		return nil, false, err
 	}
 	defer f.Close()
-	names, err = f.Readdirnames(-1)
-	slices.Sort(names)
-	return names, markedOpaque(f), err
+	stored, err = v.tree.form.List(f)
+	return stored, v.tree.form.IsOpaque(f), err
 }
 
 func (v version) isOpaque() (bool, error) {
@@ -194,13 +222,7 @@ func (v version) isOpaque() (bool, error) {
 		return false, err
 	}
 	defer f.Close()
-	return markedOpaque(f), nil
-}
-
-func markedOpaque(dir *os.File) bool {
-	var mark [1]byte
-	n, _ := unix.Fgetxattr(int(dir.Fd()), layer.OpaqueAttr, mark[:]) // most have none
-	return n == 1 && mark[0] == 'y'
+	return v.tree.form.IsOpaque(f), nil
 }
 
 func (v version) child(base string) (version, error) {

@@ -50,7 +50,7 @@ func (s *Session) Undo() (Result, error) {
 	}
 	defer kept.close() //nolint:errcheck // likewise
 	files, newDirs, goneDirs := reversed(last.Journal.Steps, kept)
-	m := &merge{onto: host, exact: true}
+	m := &merge{onto: host, exact: true, goneDirs: goneDirs}
 	m.run(files)
 	for _, move := range slices.Backward(last.Journal.Moves) {
 		back := move.Reversed()

@@ -25,13 +25,15 @@ type View struct {
 	Hidden        []string
 	HiddenTracked []string // git's history still holds these
 	Unreadable    []string
-	Plain         bool // a whole copy, because no overlay could be made
-	Unsigned      bool // the user signs commits, which the session cannot
+	LeftOut       []string // ignored paths that a detached view lacks
+	Plain         bool     // a whole copy, because no overlay could be made
+	Unsigned      bool     // the user signs commits, which the session cannot
 
 	session  *Session
 	found    *scan
 	progress layer.Progress
 	resumed  bool
+	detached bool
 }
 
 // Resume makes a locked session ready for another run, under today's rules.
@@ -47,7 +49,7 @@ func (s *Session) begin(found *scan, run Run, resumed bool) (*View, error) {
 	v := &View{
 		Scratch: s.scratch(), Hidden: found.hidden, Unreadable: found.unreadable, Unsigned: len(found.repos) > 0 && found.config.True("commit.gpgsign"),
 		HomeFiles: map[string][]byte{".gitconfig": found.config.Global(), ".config/git/ignore": found.config.Excludes()},
-		session:   s, found: found, progress: run.Progress, resumed: resumed,
+		session:   s, found: found, progress: run.Progress, resumed: resumed, detached: run.Detached,
 	}
 	for _, r := range found.repos {
 		for _, name := range r.hidden {
@@ -71,7 +73,19 @@ func (s *Session) begin(found *scan, run Run, resumed bool) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
+	if v.detached {
+		v.listLeftOut()
+	}
 	return v, s.save(resumed)
+}
+
+// listLeftOut passes over the paths at which the session has something of its own.
+func (v *View) listLeftOut() {
+	v.LeftOut = slices.Sorted(slices.Values(append(v.LeftOut, v.found.ignored...)))
+	v.LeftOut = slices.DeleteFunc(v.LeftOut, func(name string) bool {
+		_, err := v.session.statUpper(name)
+		return err == nil
+	})
 }
 
 func (r *record) remember(found *scan) {
@@ -89,57 +103,76 @@ func (s *Session) frozen() []string { return s.shelf.roots(s.footing()) }
 
 func (v *View) mountOverlay() error {
 	s, found := v.session, v.found
-	if !s.shelf.layers().Stackable(s.rec.Tree) || !s.shelf.layers().Stackable(s.rec.Git) {
+	// The kernel cannot stack portable layers, but a VM gets them in its own form.
+	if portable := disk.FormOf(s.dir) == disk.Portable; portable && !v.detached || !portable && (!s.shelf.layers().Stackable(s.rec.Tree) || !s.shelf.layers().Stackable(s.rec.Git)) {
 		return layer.ErrNotStackable
 	}
 	overlay := sandbox.Mount{Kind: sandbox.Overlay, Path: found.root, Lower: s.frozen(), Upper: s.upper(), Work: filepath.Join(v.Scratch, "work")}
 	// With nothing to show through, the session is frozen at its root too.
 	showsThrough := len(found.ignored) > 0 || len(found.unreadable) > 0
 	masked := slices.Concat(found.hidden, found.strayGit)
+	var frozen, shown []string
 	if v.resumed {
-		more, shown, err := v.sinceBase()
-		if err != nil {
+		var newer []string
+		var err error
+		if frozen, newer, shown, err = v.sinceBase(); err != nil {
 			return err
 		}
-		masked, showsThrough = append(masked, more...), showsThrough || shown
+		masked = slices.Concat(masked, frozen, newer)
 	}
-	if showsThrough {
+	slices.Sort(masked)
+	whiteouts := masked
+	if v.detached {
+		whiteouts, v.LeftOut = slices.Sorted(slices.Values(frozen)), shown
+	} else if showsThrough || len(shown) > 0 {
 		overlay.Lower = append(overlay.Lower, found.root)
 	}
-	if len(masked) > 0 {
-		mask, dir := newListing(found.root), filepath.Join(v.Scratch, "mask")
-		slices.Sort(masked)
-		for _, name := range masked {
-			if !slices.ContainsFunc(disk.Parents(name), func(dir string) bool { _, ok := slices.BinarySearch(masked, dir); return ok }) {
-				mask.add(layer.Entry{Path: name, Kind: layer.Whiteout})
-			}
-		}
-		if err := layer.Build(dir, mask.entries, nil); err != nil {
+	if len(whiteouts) > 0 {
+		dir := filepath.Join(v.Scratch, "mask")
+		if err := v.buildMask(dir, whiteouts); err != nil {
 			return err
 		}
 		overlay.Lower = append([]string{dir}, overlay.Lower...)
 	}
 	v.Mounts = append([]sandbox.Mount{overlay}, v.each(sandbox.Protect, found.protected)...)
-	// The mask layer lies beneath the copies that earlier runs made.
-	for _, name := range slices.Compact(masked) {
-		if info, err := os.Lstat(filepath.Join(s.upper(), name)); err == nil && info.Mode().Type() != sandbox.Whiteout && matches(s.rec.Rules.Hide, name, info.IsDir()) {
-			v.Mounts = append(v.Mounts, v.each(sandbox.Mask, []string{name})...)
-		}
+	if v.resumed {
+		v.maskOwnCopies(slices.Compact(masked))
 	}
 	return os.Mkdir(overlay.Work, 0o700)
 }
 
-// sinceBase compares today's checkout and rules with the frozen tree. It lists
-// what a resumed session must not see, and reports whether a file is no longer hidden.
-func (v *View) sinceBase() (masked []string, shown bool, err error) {
+// buildMask takes sorted names.
+func (v *View) buildMask(dir string, names []string) error {
+	mask := newListing(v.found.root)
+	for _, name := range names {
+		if !slices.ContainsFunc(disk.Parents(name), func(dir string) bool { _, ok := slices.BinarySearch(names, dir); return ok }) {
+			mask.add(layer.Entry{Path: name, Kind: layer.Whiteout})
+		}
+	}
+	return layer.Build(dir, mask.entries, nil)
+}
+
+// maskOwnCopies covers those that earlier runs made, since the mask layer lies beneath them.
+func (v *View) maskOwnCopies(names []string) {
+	form := disk.FormOf(v.session.dir)
+	for _, name := range names {
+		if info, err := v.session.statUpper(name); err == nil && !form.IsWhiteout(info.Mode()) && v.found.rules.hides(matches, name, info.IsDir()) {
+			v.Mounts = append(v.Mounts, v.each(sandbox.Mask, []string{name})...)
+		}
+	}
+}
+
+// sinceBase compares today's checkout and rules with the frozen tree. It lists what a resumed session
+// must not see, in that tree and in the checkout, and the files that are no longer hidden.
+func (v *View) sinceBase() (frozen, newer, shown []string, err error) {
 	s := v.session
 	base, err := scanFrozen(s.shelf.layers().Root(s.rec.Tree))
 	if err != nil {
-		return nil, false, fmt.Errorf("reading the session's base: %w", err)
+		return nil, nil, nil, fmt.Errorf("reading the session's base: %w", err)
 	}
 	for name, dir := range base {
-		if matches(s.rec.Rules.Hide, name, dir) {
-			masked = append(masked, name)
+		if v.found.rules.hides(matches, name, dir) {
+			frozen = append(frozen, name)
 		}
 	}
 	for _, e := range v.found.frozen[1:] {
@@ -147,25 +180,25 @@ func (v *View) sinceBase() (masked []string, shown bool, err error) {
 			continue
 		}
 		if _, was := slices.BinarySearch(s.rec.Hidden, e.Path); was {
-			shown = true
+			shown = append(shown, e.Path)
 		} else if parent := path.Dir(e.Path); parent == "." || base[parent] {
-			masked = append(masked, e.Path)
+			newer = append(newer, e.Path)
 		}
 	}
 	for _, r := range v.found.repos {
 		if _, old := s.rec.Excludes[r.path]; !old {
-			masked = append(masked, path.Join(r.path, ".git"))
+			newer = append(newer, path.Join(r.path, ".git"))
 		}
 	}
-	return masked, shown, nil
+	return frozen, newer, shown, nil
 }
 
 // scanFrozen maps each path in a layer to whether it is a folder.
 func scanFrozen(root string) (map[string]bool, error) {
-	paths := map[string]bool{}
+	paths, form := map[string]bool{}, disk.FormOf(filepath.Dir(root))
 	return paths, filepath.WalkDir(root, func(name string, entry os.DirEntry, err error) error {
 		if err == nil && name != root {
-			paths[name[len(root)+1:]] = entry.IsDir()
+			paths[form.PathOf(name[len(root)+1:])] = entry.IsDir()
 		}
 		return err
 	})

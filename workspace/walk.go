@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/workspace/internal/git"
 	"github.com/oxpen/oxpen/workspace/internal/ignore"
 )
@@ -34,11 +35,11 @@ const (
 // openWalk returns a walk to close even with an error. still says that nothing writes to the session.
 func (s *Session) openWalk(still, withGit bool) (w *walk, err error) {
 	w = &walk{rec: &s.rec, withGit: withGit, equal: version.equal}
-	if w.upper, err = openTree(s.upper(), still); err != nil {
+	if w.upper, err = openLayer(s.upper(), still); err != nil {
 		return w, err
 	}
-	if w.base, err = openTree(s.shelf.layers().Root(s.rec.Tree), false); err == nil && withGit && s.rec.Git != "" {
-		w.git, err = openTree(s.shelf.layers().Root(s.rec.Git), false)
+	if w.base, err = openLayer(s.shelf.layers().Root(s.rec.Tree), false); err == nil && withGit && s.rec.Git != "" {
+		w.git, err = openLayer(s.shelf.layers().Root(s.rec.Git), false)
 	}
 	return w, err
 }
@@ -116,7 +117,7 @@ func withIgnoreFile(rules *ignore.List, dir version) (*ignore.List, error) {
 func (w *walk) passesOver(name string, after version, in *scope) bool {
 	if in.gitDir != "" {
 		return git.Transient(strings.TrimPrefix(name, in.gitDir+"/"))
-	} else if !strings.EqualFold(path.Base(name), ".git") {
+	} else if !isGit(path.Base(name)) {
 		return false
 	}
 	if _, known := w.rec.Excludes[path.Dir(name)]; after.exists() && !after.isWhiteout() && (!known || path.Base(name) != ".git") {
@@ -175,4 +176,4 @@ func (w *walk) unreadable(name string, err error) error {
 }
 
 // inGit reports whether a path is, or lies in, a .git.
-func inGit(name string) bool { return strings.Contains("/"+strings.ToLower(name)+"/", "/.git/") }
+func inGit(name string) bool { return strings.Contains("/"+disk.Fold(name)+"/", "/.git/") }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -84,6 +85,20 @@ func (f Form) SetOpaque(dir *os.File, opaque bool) error {
 	default:
 		return unix.Unlinkat(fd, opaqueMark, 0)
 	}
+}
+
+// PathOf gives the path that a stored one stands for.
+func (f Form) PathOf(stored string) string {
+	if f == Native || !strings.Contains(stored, reserved) {
+		return stored
+	}
+	parts := strings.Split(stored, "/")
+	for i, part := range parts {
+		if name, ok := Unescape(part); ok {
+			parts[i] = name
+		}
+	}
+	return strings.Join(parts, "/")
 }
 
 // List maps the names in a folder that has just been opened to those under which it keeps them.

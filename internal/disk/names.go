@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/text/cases"
@@ -33,10 +34,10 @@ func Folds(dir string) bool {
 	}
 	for _, name := range append(names, "../"+filepath.Base(dir)) {
 		other := strings.Map(swapCase, name)
-		if own, err := os.Lstat(filepath.Join(dir, name)); err == nil && other != name {
-			twin, err := os.Lstat(filepath.Join(dir, other))
-			// FUSE may give each spelling an inode of its own.
-			return err == nil && (os.SameFile(own, twin) || !lists(filepath.Join(dir, other)))
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && other != name {
+			_, err := os.Lstat(filepath.Join(dir, other))
+			// Inodes would not tell: hard links share one, and FUSE may give each spelling its own.
+			return err == nil && !(Lists(filepath.Join(dir, other)) && Lists(filepath.Join(dir, name)))
 		}
 	}
 	return false
@@ -49,8 +50,8 @@ func swapCase(r rune) rune {
 	return r
 }
 
-// lists reports whether a folder has a name in just this spelling.
-func lists(name string) bool {
+// Lists reports whether a folder has a name in just this spelling.
+func Lists(name string) bool {
 	entries, err := os.ReadDir(filepath.Dir(name))
 	for _, entry := range entries {
 		if entry.Name() == filepath.Base(name) {
@@ -97,9 +98,13 @@ func Unescape(stored string) (name string, ok bool) {
 	return name, ValidName(name) && Escape(name) == stored
 }
 
-// MustEscape reports whether a portable folder cannot have a name even if it is empty. APFS takes only UTF-8.
+// MustEscape reports whether a portable folder cannot have a name even if it is empty. APFS takes only
+// UTF-8, and only characters that Unicode has assigned.
 func MustEscape(name string) bool {
-	return !utf8.ValidString(name) || strings.HasPrefix(Fold(name), reserved)
+	unassigned := func(r rune) bool {
+		return r >= utf8.RuneSelf && !unicode.IsGraphic(r) && !unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co)
+	}
+	return !utf8.ValidString(name) || strings.ContainsFunc(name, unassigned) || strings.HasPrefix(Fold(name), reserved)
 }
 
 // ValidName reports whether Linux takes name for one part of a path.

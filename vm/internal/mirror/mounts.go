@@ -158,7 +158,9 @@ func treeOf(source string, m sandbox.Mount, all []sandbox.Mount) (*tree, error) 
 	} else if !info.IsDir() {
 		return nil, errors.New("only files and folders can be sent to a VM")
 	}
-	t.form = disk.FormOf(t.dir)
+	if t.form = disk.FormOf(t.dir); t.layered {
+		t.form = disk.FormOf(filepath.Dir(t.dir)) // as the workspace finds it
+	}
 	for _, other := range all {
 		if other.Path == m.Path || other.Kind == sandbox.Link || !disk.Within(other.Path, m.Path) {
 			continue

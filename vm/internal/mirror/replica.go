@@ -154,7 +154,9 @@ func (h *Host) pull(r *replica, pace pace) error {
 			h.notice(fmt.Sprintf("the host cannot have the name %s there, or takes it for another, so it is kept as %s", r.quote(name), base), "give it another name")
 		}
 	}
-	in.receive()
+	if in.receive(); in.open != nil && r.layered {
+		_ = os.Chtimes(r.dir, time.Time{}, time.Now()) // on macOS the workspace watches only this
+	}
 	h.count(Amount{}, in.amount)
 	count, left := h.number(maxEntries, "the number of files left"), in.refused
 	for range min(count, maxNamed) {

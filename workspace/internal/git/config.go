@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/redact"
 )
 
@@ -91,6 +92,10 @@ func (c Config) format(local bool) []byte {
 		dot := strings.LastIndex(rest, ".")
 		name := rest[dot+1:]
 		if s.local != local || !slices.Contains(strings.Fields(kept[section]), name) && !isLFSFilter(s) {
+			continue
+		}
+		// A session on macOS is in a VM, where git would miss a rename that changes only the case.
+		if s.key == "core.ignorecase" && disk.DefaultForm == disk.Portable {
 			continue
 		}
 		if dot >= 0 {

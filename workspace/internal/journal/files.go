@@ -232,10 +232,21 @@ func (w worker) is(name string, want State) bool {
 	return err == nil && id == want.Content
 }
 
+// misspelled reports whether name leads to what has another, as before or after a rename that changes only the case.
+func (w worker) misspelled(name string) bool {
+	if disk.FormOf(w.Root) == disk.Native {
+		return false
+	}
+	return slices.ContainsFunc(append(disk.Parents(name), name), func(part string) bool {
+		_, err := w.root.Lstat(part)
+		return err == nil && !disk.Lists(path.Join(w.Root, part))
+	})
+}
+
 // revert takes back a step, if it was made and the user has not changed the path since.
 func (w worker) revert(i int) error {
 	s := w.Steps[i]
-	if !w.reachable(s.Path) {
+	if !w.reachable(s.Path) || w.misspelled(s.Path) {
 		return nil
 	}
 	old, next := w.temps(i)

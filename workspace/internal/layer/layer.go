@@ -85,11 +85,11 @@ func (e *Entry) key(began time.Time, buf []byte) key {
 
 // Boot names this boot of the machine. Layers are not synced, so none is shared across a crash.
 var Boot = sync.OnceValue(func() string {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	id, err := bootID()
 	if err != nil {
 		return rand.Text()
 	}
-	return strings.TrimSpace(string(id))
+	return strings.TrimSpace(id)
 })
 
 // A Shelf is the folder of one checkout's layers. The caller locks it.
@@ -132,7 +132,11 @@ func (s Shelf) Freeze(kind string, entries []Entry, began time.Time, progress Pr
 	if earlier, _ := os.Readlink(last); strings.HasPrefix(earlier, epoch) {
 		entries = s.share(earlier, entries, keys)
 	}
-	err := Build(filepath.Join(dir, rootName), entries, progress)
+	b := builder{root: filepath.Join(dir, rootName), form: disk.FormOf(dir), frozen: true}
+	err := b.build(entries, progress)
+	if len(b.escaped) > 0 {
+		keys = nil // the next layer could take one file for its twin
+	}
 	if errors.Is(err, ErrNotStackable) {
 		err = os.WriteFile(filepath.Join(dir, flatName), nil, 0o600)
 	}

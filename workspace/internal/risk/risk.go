@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/oxpen/oxpen/internal/disk"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 	setUp  = "a package manager runs code that it names"
 )
 
-// names are in lower case, since some file systems ignore case. Each matches in any folder, and covers
+// names are folded, since some file systems ignore case and more. Each matches in any folder, and covers
 // what lies beneath it.
 var names = []struct {
 	why      string
@@ -48,7 +50,7 @@ var names = []struct {
 // OfName says why a change at a path is risky, if it is. link says that the path becomes a link,
 // which can stand in for a folder.
 func OfName(name string, link bool) string {
-	parts := strings.Split(strings.ToLower(name), "/")
+	parts := strings.Split(disk.Fold(name), "/")
 	for _, row := range names {
 		for pattern := range strings.FieldsSeq(row.patterns) {
 			first, second, two := strings.Cut(pattern, "/")
@@ -73,7 +75,7 @@ func matches(pattern, name string) bool {
 
 // NeedsText reports whether OfText has something to say of such a file.
 func NeedsText(name string) bool {
-	base := strings.ToLower(path.Base(name))
+	base := disk.Fold(path.Base(name))
 	return base == "package.json" || base == "head"
 }
 
@@ -81,7 +83,7 @@ var gitHead = regexp.MustCompile(`^(ref:\s*refs/|[0-9a-fA-F]{40})`)
 
 // OfText says why a file's new text is risky, if it is. A file that does not exist has no text.
 func OfText(name, before, after string) string {
-	if strings.EqualFold(path.Base(name), "head") {
+	if disk.Fold(path.Base(name)) == "head" {
 		if gitHead.MatchString(after) {
 			return "git takes its folder for a repository, and runs what that names"
 		}
@@ -172,7 +174,7 @@ func OfLink(root, name, target string, readLink func(name string) (string, bool)
 				return "it is a link that could lead out of the repository, if a folder on its way became one too"
 			case part == "..":
 				at = at[:len(at)-1]
-			case strings.EqualFold(part, ".git"):
+			case disk.Fold(part) == ".git":
 				return "it is a link into git's own files"
 			default:
 				at, descended = append(at, part), true
