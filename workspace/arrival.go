@@ -162,15 +162,15 @@ func (c *Changes) fetch(box sandboxer, a *arrival, prefix string, borrowed []str
 	// A FIFO in the session's .git would keep git waiting for ever.
 	ctx, cancel := context.WithCancel(box.ctx)
 	defer cancel()
-	stalled := time.AfterFunc(refsTimeout, cancel)
-	defer stalled.Stop()
+	stalled := box.limit(refsTimeout, cancel)
+	defer stalled()
 	box.ctx = ctx
 	err := box.run(a.repo, []string{"sh", "-c", git.ExportScript, "sh", prefix}, known.String(), func(out io.Reader) (err error) {
 		r := bufio.NewReaderSize(out, 64<<10)
 		if a.original, err = git.ReadExport(r); err != nil {
 			return err
 		}
-		stalled.Stop()
+		stalled()
 		tips := a.original.Tips()
 		if err := c.quarantine(a, len(tips) > 0 && tips[0].SHA256(), borrowed); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/oxpen/oxpen/sandbox"
@@ -49,9 +50,10 @@ const (
 // The session's git config can name programs, so git runs in a sandbox made by
 // backend. host gives that sandbox's system mounts and PATH.
 func (s *Session) Commits(ctx context.Context, backend sandbox.Backend, host sandbox.Spec) (commits []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	ctx, cancel := context.WithTimeout(ctx, exportTimeout)
 	defer cancel()
 	box := s.sandboxer(ctx, backend, host)
+	defer box.limit(commitTimeout, cancel)()
 	for _, repo := range s.withNewRefs(s.allRepos()) {
 		var tips []string
 		if _, known := s.rec.Excludes[repo]; known {
@@ -121,6 +123,17 @@ func (s *Session) sandboxer(ctx context.Context, backend sandbox.Backend, host s
 		return errors.Join(e.Connections.Close(), e.DNS.Close(), e.Control.Close())
 	}
 	return sandboxer{ctx, backend, host}
+}
+
+// limit calls expire some time after the first command has started, unless stop comes before. A VM may first have to boot.
+func (b *sandboxer) limit(d time.Duration, expire func()) (stop func()) {
+	timer := time.AfterFunc(exportTimeout, expire)
+	var once sync.Once
+	b.spec.Started = func() { once.Do(func() { timer.Reset(d) }) }
+	return func() {
+		once.Do(func() {})
+		timer.Stop()
+	}
 }
 
 // run gives read the output of a command in a folder of the workspace.
