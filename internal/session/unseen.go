@@ -84,7 +84,14 @@ func (r *run) findUnseen(spec sandbox.Spec) (u unseen) {
 		add(&u.own, name)
 	}
 	for _, name := range r.credentialPaths() {
-		if disk.Within(name, r.root) || disk.Within(r.root, name) {
+		// Most have no mount but the private home near them, which is quicker to see.
+		near := slices.ContainsFunc(spec.Mounts, func(m sandbox.Mount) bool {
+			return m.Path != r.Places.Home && (strings.HasPrefix(name, m.Path) || strings.HasPrefix(m.Path, name))
+		})
+		if !near {
+			add(&u.credentials, name)
+			continue
+		} else if disk.Within(name, r.root) || disk.Within(r.root, name) {
 			continue
 		} else if !r.host.Shows(name) {
 			add(&u.credentials, name)
