@@ -96,7 +96,6 @@ type Setup struct {
 	Logins     Names  `json:"logins,omitempty"` // shared with all its sessions
 	LoggedIn   bool   `json:"logged_in,omitempty"`
 
-	Waits      bool `json:"waits,omitempty"` // a question waits for its answer
 	Clipboard  bool `json:"clipboard,omitempty"`
 	FileAccess bool `json:"file_access,omitempty"`
 	NoTerminal bool `json:"no_terminal,omitempty"`

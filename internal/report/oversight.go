@@ -27,8 +27,8 @@ func always(why string) func(view) finding { return func(view) finding { return 
 func questions(v view) finding {
 	if q := v.questions; q.total() > 0 {
 		return evidenced("%s: %d allowed, %d refused or unanswered", text.Count(q.total(), "question"), q.allowed, q.refused)
-	} else if !v.Setup.Waits {
-		return assumed("nobody attended, so such a request was refused unasked")
+	} else if v.unasked > 0 {
+		return evidenced("%s refused, since nobody attended", text.Count(v.unasked, "request"))
 	}
 	return assumed("no question came up")
 }

@@ -17,7 +17,8 @@ func egress() []check {
 
 func hostIntegrations() []check {
 	return []check{
-		{"The host's localhost is out of reach", "network namespace", hostPorts},
+		{"The host's sockets, such as Docker's, are absent", "mounts", sockets},
+		{"No port of the host is open in the sandbox", "network namespace", hostPorts},
 		{"No port of the sandbox is open to the host", "network namespace", publishedPorts},
 		{"The clipboard is out of reach", "terminal filter", clipboard},
 		{"No MCP server acts for the agent from outside", "MCP relay", servers},
@@ -72,13 +73,16 @@ func inspection(v view) finding {
 	return evidenced("%s read, %d refused", text.Count(v.requests.total(), "request"), v.requests.refused)
 }
 
+func sockets(v view) finding {
+	if len(v.Setup.Write) > 0 {
+		return open("files.write also opens any socket in %s", list(v.Setup.Write))
+	}
+	return assumed("/run, /tmp and the home are its own; `oxpen doctor` tests this")
+}
+
 func hostPorts(v view) finding {
 	if len(v.Setup.HostPorts) > 0 {
 		return open("host ports are open in the sandbox: %s", list(v.Setup.HostPorts))
-	}
-	local := slices.DeleteFunc(v.private.sorted(), func(address string) bool { return !isLoopback(address) })
-	if len(local) > 0 {
-		return open("the gateway dialled %s", list(local))
 	} else if !v.Kernel.networkIsClosed() {
 		return assumed(untold)
 	}

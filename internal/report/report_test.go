@@ -63,7 +63,7 @@ func TestAClaimIsEvidencedOnlyByItsOwnObservation(t *testing.T) {
 		{"system calls", func(k *Kernel) { k.Filters = 0 }, Assumed},
 		{"only way out", func(k *Kernel) { k.Interfaces = nil }, Assumed},
 		{"only way out", func(k *Kernel) { k.Interfaces = Names{"lo", "eth0"} }, Open},
-		{"localhost", func(k *Kernel) { k.Namespaces = nil }, Assumed},
+		{"port of the host", func(k *Kernel) { k.Namespaces = nil }, Assumed},
 		{"credential files", func(k *Kernel) { k.Credentials.Found = Names{"/home/u/.ssh"} }, Open},
 		{"secret files", func(k *Kernel) { k.Hidden.Sought = 0 }, Assumed},
 		{"secret files", func(k *Kernel) { k.Hidden.Found = Names{".env"} }, Assumed},
@@ -104,7 +104,7 @@ func TestWithoutObservationsNothingIsEvidenced(t *testing.T) {
 				t.Errorf("%s: %+v", name, c)
 			}
 		}
-		if got := claimOn(t, claims, "No port"); got.State != Open {
+		if got := claimOn(t, claims, "port of the sandbox"); got.State != Open {
 			t.Errorf("%s hides what was open: %+v", name, got)
 		}
 	}

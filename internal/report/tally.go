@@ -18,6 +18,7 @@ type tally struct {
 	withSecret                              int // requests
 	triesByArgument, triesByOpen            int
 	recorded                                int // pieces of the terminal's output
+	unasked                                 int // refusals of what needed approval, with nobody attending
 	triesDropped                            bool
 
 	reached, inspected set // host:port
@@ -55,6 +56,9 @@ func (s *set) add(item string) {
 func (s set) sorted() []string { return slices.Sorted(maps.Keys(s)) }
 
 func (t *tally) count(e event.Event) {
+	if e.Denied() && strings.Contains(e.Hint, "--ask wait") {
+		t.unasked++
+	}
 	switch allowed := !e.Denied(); e.Kind {
 	case event.Exec:
 		t.programs.add(e)
@@ -126,9 +130,4 @@ func hostOfRequest(target string) string {
 // unread lists the hosts that were reached, and had no request read.
 func (t *tally) unread() []string {
 	return slices.DeleteFunc(t.reached.sorted(), func(host string) bool { return t.inspected[host] })
-}
-
-func isLoopback(address string) bool {
-	at, _ := netip.ParseAddrPort(address)
-	return at.Addr().IsLoopback()
 }

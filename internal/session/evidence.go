@@ -132,7 +132,7 @@ func (r *run) setupFacts(env []string) report.Setup {
 	s := report.Setup{
 		Read: values(p.Files.Read), Write: values(p.Files.Write), Show: values(p.Files.Show), ShownCredentials: r.unseen.shown,
 		Hidden: len(r.unseen.hidden), HiddenTracked: r.view.HiddenTracked, Nested: p.Nested.On, Uninspected: r.uninspected(), Variables: len(env),
-		Waits: r.Hold, Clipboard: p.Clipboard.On, FileAccess: p.History.FileAccess.On, NoTerminal: !p.History.RecordTerminal.On,
+		Clipboard: p.Clipboard.On, FileAccess: p.History.FileAccess.On, NoTerminal: !p.History.RecordTerminal.On,
 	}
 	if unlisted, err := policy.ParseHost("unlisted.invalid"); err == nil {
 		if d := p.Decide(unlisted, 443); d.Verdict == policy.Allow {

@@ -161,8 +161,11 @@ func (r *run) whyUnseen(watched string) policy.Decision {
 	}
 	if name, ok := strings.CutPrefix(watched, r.root+"/"); ok {
 		hide := r.policy.Files.Hide
-		if i := (workspace.Rules{Hide: values(hide)}).HiddenBy(name); i >= 0 {
-			return policy.Decision{Rule: hide[i].Rule, Reason: "it is hidden by files.hide", Hint: fmt.Sprintf("remove %q from files.hide; no other rule overrides that list", hide[i].Value)}
+		if treatment, pattern := (workspace.Rules{Hide: values(hide)}).Treat("", name, true); treatment == workspace.Hidden {
+			return policy.Decision{
+				Rule: hide[slices.Index(values(hide), pattern)].Rule, Reason: "it is hidden by files.hide",
+				Hint: fmt.Sprintf("remove %q from files.hide; no other rule overrides that list", pattern),
+			}
 		}
 		return policy.Decision{
 			Rule: "built-in files.hide", Reason: "it is hidden, as an untracked file with a secret's name",
