@@ -67,7 +67,7 @@ func (s *Session) show(sn *snapshot, seen func(Moment) error) (err error) {
 	defer func() { err = errors.Join(err, base.close()) }()
 	m := Moment{Checkpoint: strconv.Itoa(sn.Number), Base: func(path string) (_ Copy, err error) {
 		if base == nil {
-			if base, err = openTree(s.shelf.layers().Root(s.rec.Tree), false); err != nil {
+			if base, err = openLayer(s.shelf.layers().Root(s.rec.Tree), false); err != nil {
 				return Copy{}, err
 			}
 		}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/oxpen/oxpen/internal/disk"
 )
 
 const (
@@ -28,8 +30,10 @@ func (s *Session) Watch(ctx context.Context, changed func() (ignored []string)) 
 func (s *Session) watch(ctx context.Context, patience time.Duration, ended <-chan struct{}, changed func() (ignored []string)) {
 	var events <-chan fsnotify.Event
 	var failures <-chan error
-	watcher, err := fsnotify.NewWatcher()
-	if err == nil {
+	var watcher *fsnotify.Watcher
+	if disk.DefaultForm == disk.Portable {
+		events = s.pulse(ctx)
+	} else if watcher, _ = fsnotify.NewWatcher(); watcher != nil { // without one, it looks from time to time
 		// The kernel takes some milliseconds over this, for which nobody need wait.
 		defer func() { go watcher.Close() }() //nolint:errcheck // it holds no data
 		events, failures = watcher.Events, watcher.Errors
