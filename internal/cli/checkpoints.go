@@ -137,6 +137,8 @@ func (a *app) forkCommand() *cobra.Command {
 			fork, done, err := s.Fork(append(args, "")[1], name)
 			if err != nil {
 				return err
+			} else if err := session.Inherit(fork, s); err != nil {
+				return err
 			}
 			a.recordDone(fork, event.Event{Kind: event.Restore, Target: "fork of session " + s.Info().ID, Checkpoint: done.Before, BaseCommit: fork.Info().BaseCommit})
 			a.noteUnkept(done)

@@ -171,6 +171,9 @@ func (a *app) noteLeftOut(s *workspace.Session, changes *workspace.Changes) {
 	if s.Info().Unsynced {
 		a.messages.say("the machine went down while this session ran, so its newest files may be incomplete", session.UnsyncedRemedy(s))
 	}
+	if lost := session.LostVM(s); lost != nil && s.State() != workspace.Running {
+		a.messages.say(lost.Error(), hint.Of(lost))
+	}
 }
 
 func writeNames(out results, files []workspace.Change) {

@@ -15,6 +15,7 @@ import (
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/sandbox"
 	"github.com/oxpen/oxpen/store"
 	"github.com/oxpen/oxpen/workspace"
 )
@@ -158,10 +159,7 @@ type commitsError struct{ error }
 func (e commitsError) Unwrap() error { return e.error }
 
 func (a *app) findCommits(ctx context.Context, s *workspace.Session, changes *workspace.Changes) error {
-	spec, err := a.supervisor().GitSpec(s)
-	if err == nil {
-		err = changes.FindCommits(ctx, a.backend, spec)
-	}
+	err := a.supervisor().WithGit(s, func(backend sandbox.Backend, spec sandbox.Spec) error { return changes.FindCommits(ctx, backend, spec) })
 	if err != nil {
 		return commitsError{hint.With(err, fmt.Sprintf("`oxpen apply %s --no-commits` brings its files alone", s))}
 	}

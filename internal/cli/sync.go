@@ -9,6 +9,7 @@ import (
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/text"
+	"github.com/oxpen/oxpen/sandbox"
 	"github.com/oxpen/oxpen/workspace"
 )
 
@@ -25,11 +26,12 @@ func (a *app) syncCommand() *cobra.Command {
 				return err
 			}
 			defer s.Unlock() //nolint:errcheck // the lock holds no data
-			spec, err := a.supervisor().GitSpec(s)
-			if err != nil {
+			var r workspace.Result
+			var done workspace.Restored
+			err = a.supervisor().WithGit(s, func(backend sandbox.Backend, spec sandbox.Spec) (err error) {
+				r, done, err = s.Sync(cmd.Context(), backend, spec, mark)
 				return err
-			}
-			r, done, err := s.Sync(cmd.Context(), a.backend, spec, mark)
+			})
 			if conflict, ok := errors.AsType[*workspace.ConflictError](err); ok {
 				remedy := "--conflicts markers writes both versions into the session, for the agent to resolve"
 				if mark {

@@ -173,7 +173,12 @@ func (r *run) furnish() (mounts []sandbox.Mount, err error) {
 	}
 	own := policy.Merge(a.Layer).Secrets
 	r.secrets.AcceptLogins(func(secret, token string) bool {
-		return slices.ContainsFunc(own, func(s *policy.Secret) bool { return s.Name == secret }) && slices.ContainsFunc(a.logins, func(l *agents.Login) bool { return l.Holds(token) })
+		held := func() bool {
+			return slices.ContainsFunc(a.logins, func(l *agents.Login) bool { return l.Holds(token) })
+		}
+		// In a VM, a login that was just made may still be on its way here.
+		return slices.ContainsFunc(own, func(s *policy.Secret) bool { return s.Name == secret }) &&
+			(held() || r.inVM() && refresh(context.Background(), r.authority.inside) == nil && held())
 	})
 	return mounts, err
 }

@@ -140,6 +140,9 @@ func requestInquiry(inside sandbox.Inside, conn net.Conn, q gateway.Question) in
 
 // hungUp reports whether the peer has stopped sending, without reading anything.
 func hungUp(conn net.Conn) bool {
+	if stream, ok := conn.(interface{ HungUp() bool }); ok {
+		return stream.HungUp()
+	}
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
 		return false

@@ -12,7 +12,6 @@ import (
 	"github.com/oxpen/oxpen/internal/budget"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/hostview"
-	"github.com/oxpen/oxpen/policy"
 	"github.com/oxpen/oxpen/sandbox"
 	"github.com/oxpen/oxpen/workspace"
 )
@@ -56,28 +55,20 @@ func (s *Supervisor) Inspect(ctx context.Context, session *workspace.Session) Wo
 	if work.Unknown = errors.Join(err, changes.Close()); work.Unknown == nil {
 		work.Commits, work.Unknown = s.Commits(ctx, session)
 	}
+	work.Unknown = cmp.Or(work.Unknown, LostVM(session))
 	return work
 }
 
 // Commits lists those that only a session has.
-func (s *Supervisor) Commits(ctx context.Context, session *workspace.Session) ([]string, error) {
+func (s *Supervisor) Commits(ctx context.Context, session *workspace.Session) (commits []string, err error) {
 	if !session.MayHaveCommits() {
 		return nil, nil
 	}
-	spec, err := s.GitSpec(session)
-	if err != nil {
-		return nil, err
-	}
-	return session.Commits(ctx, s.Backend, spec)
-}
-
-// GitSpec describes a sandbox in which git can read a session.
-func (s *Supervisor) GitSpec(session *workspace.Session) (sandbox.Spec, error) {
-	host, err := s.chooseView(session.Info().Root, policy.Merge(), "git")
-	if err != nil {
-		return sandbox.Spec{}, err
-	}
-	return s.readOnly(host), nil
+	err = s.WithGit(session, func(backend sandbox.Backend, spec sandbox.Spec) (err error) {
+		commits, err = session.Commits(ctx, backend, spec)
+		return err
+	})
+	return commits, err
 }
 
 func (s *Supervisor) readOnly(host *hostview.View) sandbox.Spec {
