@@ -6,15 +6,23 @@ import "time"
 type agreement struct {
 	stamps map[string]stamp
 	stuck  map[string]stamp // these could not be sent as they stand, so only a thorough turn tries again
-	bytes  int64            // of all in stamps
+	holds  room             // what all in stamps take
 }
 
 func (a *agreement) set(name string, now stamp) {
-	a.bytes += now.Size - a.stamps[name].Size
+	a.count(name, a.stamps[name], -1)
+	a.count(name, now, 1)
 	if delete(a.stuck, name); now.Kind == absent {
 		delete(a.stamps, name)
 	} else {
 		a.stamps[name] = now
+	}
+}
+
+func (a *agreement) count(name string, s stamp, times int64) {
+	if s.Kind != absent {
+		a.holds.bytes += times * s.Size
+		a.holds.entries += times * weight(name)
 	}
 }
 
@@ -69,8 +77,8 @@ func newAgreement(stamps map[string]stamp) agreement {
 		stamps = map[string]stamp{}
 	}
 	a := agreement{stamps: stamps, stuck: map[string]stamp{}}
-	for _, s := range stamps {
-		a.bytes += s.Size
+	for name, s := range stamps {
+		a.count(name, s, 1)
 	}
 	return a
 }

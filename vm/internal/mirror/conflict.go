@@ -24,9 +24,9 @@ var errProtected = errors.New("the sandbox may not change it")
 // agreement is left so that it counts as changed, and the next push brings it to the guest.
 func (h *Host) take(r *replica, in *receiver, e entry) error {
 	switch {
-	case e.path == "." || r.within(r.covered, e.path) && e.size == 0:
-		return nil // the guest makes places for its mounts
-	case r.within(r.covered, e.path) || r.within(r.protected, e.path) && !r.layered && r.protects(e.path):
+	case e.path == "." || within(r.covered, e.path) && e.size == 0:
+		return nil // the top is the host's, and so are the stand-ins
+	case within(r.covered, e.path) || within(r.protected, e.path) && !r.layered:
 		return errProtected
 	case r.only != "" && e.kind == absent:
 		return errProtected
@@ -53,16 +53,6 @@ func (h *Host) take(r *replica, in *receiver, e entry) error {
 		return h.overrule(r, in, e, both)
 	}
 	return err
-}
-
-// protects is true of a Protect mount that had something to lie on.
-func (r *replica) protects(name string) bool {
-	for _, dir := range append(disk.Parents(name), name) {
-		if r.protected[r.spelling(dir)] && r.stamps[dir].Kind != absent {
-			return true
-		}
-	}
-	return false
 }
 
 // alike reports whether a spot already has the content that is staged for it.
@@ -109,9 +99,7 @@ func (h *Host) overrule(r *replica, in *receiver, e entry, why string) error {
 		}
 		h.notice(fmt.Sprintf("the sandbox's change to %s was set aside, because %s", r.quote(e.path), why), "its version is "+kept)
 	}
-	if e.kind == absent {
-		r.set(e.path, stamp{})
-	} else {
+	if e.kind != absent || r.stamps[e.path].Kind != absent {
 		r.set(e.path, unknown)
 	}
 	return nil

@@ -15,10 +15,13 @@ package mirror
 const (
 	maxPath    = 4096 // bytes, also of a link's target
 	maxDepth   = 512
-	maxEntries = 2_000_000 // of all replicas together, and of one list
+	maxEntries = 2_000_000 // of all replicas together, and of one list; see weight
 	maxChunk   = 128 << 10
 	maxText    = 512 // of a reason
 	maxNamed   = 20  // of the paths that a side could not send; the rest are counted
 
 	defaultBytes = 64 << 30
 )
+
+// weight is what a path counts against maxEntries, which thus limits the host's memory too.
+func weight(name string) int64 { return 1 + int64(len(name))/256 }

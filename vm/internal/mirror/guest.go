@@ -199,13 +199,16 @@ func (g *guest) push() {
 	r.dirty = true
 }
 
+// syncVolume is replaced by tests, where it would wait for all else that the machine writes.
+var syncVolume = disk.SyncVolume
+
 func (g *guest) sync() error {
 	dir, err := os.Open(g.Dir)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return disk.SyncVolume(dir)
+	return syncVolume(dir)
 }
 
 // save writes each state after the files that it tells of. After a crash it is then too old, but never too new.

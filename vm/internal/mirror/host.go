@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/oxpen/oxpen/internal/disk"
@@ -38,9 +39,10 @@ type Host struct {
 	*wire
 	opts   Options
 	stream io.Closer
-	turn   chan struct{} // held for each exchange; it guards the wire and all that follows
 	stop   chan struct{}
+	inUse  atomic.Bool // a Send has succeeded
 
+	turn      chan struct{} // held for each exchange; it guards the wire and this group
 	guestDir  string
 	temporary bool               // State is the Host's own
 	records   map[string]*record // by the replicas' names
@@ -94,6 +96,18 @@ func (h *Host) exchange(ctx context.Context, do func() error) error {
 		return fmt.Errorf("carrying files to and from the VM: %w", cmp.Or(context.Cause(ctx), h.err))
 	}
 	return err
+}
+
+// await is exchange for a caller whose impatience must not cost the session its link. The work goes on without it.
+func (h *Host) await(ctx context.Context, do func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- h.exchange(context.WithoutCancel(ctx), do) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (h *Host) ask(r request, name string) {
@@ -180,7 +194,7 @@ func (h *Host) follow() {
 
 // Flush returns when all that either side has written so far has reached the other.
 func (h *Host) Flush(ctx context.Context) error {
-	return h.exchange(ctx, func() (err error) {
+	return h.await(ctx, func() (err error) {
 		for _, r := range h.replicas {
 			err = errors.Join(err, h.round(r, thorough))
 		}

@@ -150,7 +150,7 @@ func (h *Host) keep(t *tree, lineage string, frozen bool) (string, error) {
 
 func (h *Host) sendKept(t *tree, frozen bool) error {
 	has := map[string]string{}
-	for count, name := 0, h.path(); name != ""; count, name = count+1, h.path() {
+	for count, name := int64(0), h.path(); name != ""; count, name = count+weight(name), h.path() {
 		if has[name] = h.text(keySize); count >= maxEntries {
 			h.broken("it lists more files than it may")
 		}

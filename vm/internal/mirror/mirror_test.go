@@ -112,7 +112,7 @@ func TestWhatIsCoveredStaysOnTheHost(t *testing.T) {
 	inBothForms(t, func(t *testing.T) {
 		w := newWorld(t, `for d in read write; do mkdir -p $d/repo; echo secret >$d/.env; echo secret >$d/repo/.env; echo shown >$d/open; echo firm >$d/firm; done`)
 		mounts := []sandbox.Mount{{Kind: sandbox.ReadOnly, Path: "/read", Source: w.in("read")}, w.writable("write"), {Kind: sandbox.Protect, Path: "/write/firm"}}
-		for _, name := range []string{"/read/.env", "/write/.env", "/read/repo", "/write/repo"} {
+		for _, name := range []string{"/read/.env", "/write/.env", "/read/repo", "/write/repo", "/write/absent"} {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Mask, Path: name})
 		}
 		b := w.boot(mounts...)
@@ -121,7 +121,7 @@ func TestWhatIsCoveredStaysOnTheHost(t *testing.T) {
 		if err := b.Close(t.Context()); err == nil || !strings.Contains(err.Error(), errProtected.Error()) {
 			t.Errorf("got %v", err)
 		}
-		w.expect(w.in("write"), "cat .env repo/.env firm open", "secret secret firm x")
+		w.expect(w.in("write"), "cat .env repo/.env firm open; grep -rx x . | wc -l", "secret secret firm x 2")
 	})
 }
 

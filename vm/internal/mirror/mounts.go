@@ -16,17 +16,18 @@ import (
 )
 
 // Send puts the host's folders and files that mounts name on the guest's disk, and returns the mounts with
-// the guest's paths. skipped are the Optional ones that failed. It may be called for each sandbox in the VM.
+// the guest's paths. It also returns the Optional ones that failed. It may be called for each sandbox in the VM.
 //
 // Frozen layers and ReadOnly sources are sent as they are now. Other sources follow the host from now on,
 // and the guest's changes to uppers and Writable sources come back.
-func (h *Host) Send(ctx context.Context, mounts []sandbox.Mount) (inGuest []sandbox.Mount, skipped []*sandbox.MountError, err error) {
+func (h *Host) Send(ctx context.Context, mounts []sandbox.Mount) ([]sandbox.Mount, []*sandbox.MountError, error) {
 	for _, m := range mounts {
 		// Its hidden files would be sent with it.
 		if m.Kind == sandbox.Overlay && !m.Optional && slices.Contains(m.Lower, m.Path) {
 			return nil, nil, fmt.Errorf("the live folder %s cannot be a layer in a VM", m.Path)
 		}
 	}
+	var skipped []*sandbox.MountError
 	inGuest, failed := slices.Clone(mounts), map[int]bool{}
 	for i := range inGuest {
 		inGuest[i].Lower = slices.Clone(inGuest[i].Lower)
@@ -45,7 +46,11 @@ func (h *Host) Send(ctx context.Context, mounts []sandbox.Mount) (inGuest []sand
 		}
 		return nil
 	}
-	err = h.exchange(ctx, func() error {
+	exchange := h.await
+	if !h.inUse.Load() {
+		exchange = h.exchange // nothing is lost yet if the stream is cut
+	}
+	err := exchange(ctx, func() error {
 		if h.guestDir == "" {
 			if err := h.begin(); err != nil {
 				return err
@@ -68,6 +73,7 @@ func (h *Host) Send(ctx context.Context, mounts []sandbox.Mount) (inGuest []sand
 	if err != nil {
 		return nil, nil, err
 	}
+	h.inUse.Store(true)
 	i := -1
 	return slices.DeleteFunc(inGuest, func(sandbox.Mount) bool { i++; return failed[i] }), skipped, nil
 }
@@ -104,7 +110,7 @@ func (h *Host) sweep() error {
 	if err := h.result(); err != nil {
 		return fmt.Errorf("syncing the VM's disk: %w", err)
 	}
-	if worthKeeping := h.flag(); worthKeeping && h.opts.Keep != nil {
+	if worthKeeping := h.flag(); worthKeeping && h.opts.Keep != nil && !Unfinished(h.opts.State) {
 		if err := h.opts.Keep(); err != nil {
 			h.notice("the next session will have to send these files again: "+err.Error(), "")
 		}
@@ -162,12 +168,13 @@ func treeOf(source string, m sandbox.Mount, all []sandbox.Mount) (*tree, error) 
 		t.form = disk.FormOf(filepath.Dir(t.dir)) // as the workspace finds it
 	}
 	for _, other := range all {
-		if other.Path == m.Path || other.Kind == sandbox.Link || !disk.Within(other.Path, m.Path) {
+		// What lies beneath an Optional mount shows if that fails.
+		if other.Path == m.Path || other.Kind == sandbox.Link || other.Optional && other.Kind != sandbox.Mask && other.Kind != sandbox.Protect || !disk.Within(other.Path, m.Path) {
 			continue
 		}
-		if name := t.spelling(strings.TrimPrefix(other.Path[len(m.Path):], "/")); other.Kind == sandbox.Protect {
+		if name, ok := t.resolve(strings.TrimPrefix(other.Path[len(m.Path):], "/")); ok && other.Kind == sandbox.Protect {
 			t.protected[name] = true
-		} else {
+		} else if ok {
 			t.covered[name] = true
 		}
 	}

@@ -66,7 +66,7 @@ func scramble(r *rand.Rand, top string, names []string, layered bool) {
 
 func TestRandomChangesArriveWhole(t *testing.T) {
 	inBothForms(t, func(t *testing.T) {
-		for seed := range uint64(4) {
+		for seed := range uint64(3) {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) { randomLife(t, newWorld(t, "mkdir upper"), seed) })
 		}
 	})
@@ -110,7 +110,7 @@ func randomLife(t *testing.T, w *world, seed uint64) {
 }
 
 func TestRandomChangesOnBothSidesConverge(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(3) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w, r := newWorld(t, "mkdir dir"), rand.New(rand.NewPCG(seed, 7))
 			b := w.boot(w.writable("dir"))

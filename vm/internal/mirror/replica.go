@@ -127,7 +127,7 @@ func (h *Host) room() room {
 	left := room{h.opts.Bytes - h.aside.Bytes, maxEntries - h.aside.Files}
 	for _, r := range h.replicas {
 		if r.writable {
-			left.bytes, left.entries = left.bytes-r.bytes, left.entries-int64(len(r.stamps))
+			left.bytes, left.entries = left.bytes-r.holds.bytes, left.entries-r.holds.entries
 		}
 	}
 	return room{max(left.bytes, 0), max(left.entries, 0)}

@@ -68,7 +68,7 @@ func (s *survey) look(f *folder, name, stored string) {
 		err = errTooDeep
 	case len(s.stamps) >= maxEntries:
 		err = errTooMany
-	case now.Kind != whiteout && len(f.tree.covered) > 0 && f.tree.covered[f.tree.spelling(full)]:
+	case now.Kind != whiteout && f.tree.covered[full]:
 		// An empty stand-in gives the mount something to lie on.
 		if s.stamps[full] = (stamp{Kind: regular, Covered: true, Perm: 0o600}); now.Kind == directory {
 			s.stamps[full] = stamp{Kind: directory, Covered: true, Perm: 0o700}

@@ -80,7 +80,7 @@ func settle(changes []change) {
 
 func (s *sender) one(c change) (err error) {
 	e := entry{path: c.path, kind: c.now.Kind, opaque: c.now.Opaque, perm: c.now.Perm, size: c.now.Size, modified: c.now.Modified, key: c.key}
-	if e.size > s.room.bytes || e.kind != absent && s.room.entries <= 0 {
+	if e.size > s.room.bytes || e.kind != absent && s.room.entries < weight(e.path) {
 		return errNoRoom
 	}
 	var content *os.File
@@ -94,7 +94,7 @@ func (s *sender) one(c change) (err error) {
 	}
 	s.putEntry(e)
 	if e.kind != absent {
-		s.room.bytes, s.room.entries = s.room.bytes-e.size, s.room.entries-1
+		s.room.bytes, s.room.entries = s.room.bytes-e.size, s.room.entries-weight(e.path)
 	}
 	if e.kind != absent && e.kind != directory {
 		s.amount.Files++

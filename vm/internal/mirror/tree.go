@@ -3,6 +3,7 @@ package mirror
 import (
 	"errors"
 	"io/fs"
+	"iter"
 	"os"
 	"path"
 	"slices"
@@ -21,24 +22,56 @@ type tree struct {
 	layered bool // it may hold whiteouts and opaque folders
 	lifts   bool // a mode that shuts the owner out may be lifted for a moment
 
-	// Other mounts lie over these paths, which are keyed by spelling.
+	// Other mounts lie over these paths.
 	covered, protected map[string]bool
 }
 
-// spelling makes one of all the names that the file system may take for one.
-func (t *tree) spelling(name string) string {
-	if t.form == disk.Portable {
-		return disk.Fold(name)
-	}
-	return name
+func within(paths map[string]bool, name string) bool {
+	return len(paths) > 0 && (paths[name] || slices.ContainsFunc(disk.Parents(name), func(dir string) bool { return paths[dir] }))
 }
 
-func (t *tree) within(paths map[string]bool, name string) bool {
-	if len(paths) == 0 {
-		return false
+// resolve returns the path that a mount at name lies on, if there is one. On the host another spelling may lead to it.
+func (t *tree) resolve(name string) (found string, ok bool) {
+	top, err := t.open()
+	if err != nil {
+		return name, true
 	}
-	name = t.spelling(name)
-	return paths[name] || slices.ContainsFunc(disk.Parents(name), func(dir string) bool { return paths[dir] })
+	at := cursor{open: []*folder{top}, need: 0o500}
+	defer at.close()
+	found = "."
+	for base := range strings.SplitSeq(name, "/") {
+		f, err := at.at(found, nil)
+		var s spot
+		if err == nil {
+			s, err = f.spot(base)
+		}
+		for other := range s.twins() {
+			if err == nil && s.now.Kind == absent {
+				s, err = f.spot(other)
+			}
+		}
+		if moved(err) || err == nil && (s.now.Kind == absent || s.now.Kind == whiteout) {
+			return "", false
+		} else if err != nil {
+			return name, true
+		}
+		found = path.Join(found, s.name)
+	}
+	return found, true
+}
+
+// twins yields the names in a spot's folder that the host takes for the spot's.
+func (s spot) twins() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if s.folder == nil || s.folded[disk.Fold(s.name)] == 0 {
+			return
+		}
+		for other := range s.names {
+			if disk.Fold(other) == disk.Fold(s.name) && !yield(other) {
+				return
+			}
+		}
+	}
 }
 
 // A stamp changes when a path does. The zero value is that of an absent one.

@@ -19,6 +19,11 @@ import (
 	"github.com/oxpen/oxpen/sandbox"
 )
 
+func TestMain(m *testing.M) {
+	syncVolume = func(*os.File) error { return nil }
+	os.Exit(m.Run())
+}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -47,7 +52,14 @@ func newWorld(t *testing.T, setUp string) *world {
 		defer w.mu.Unlock()
 		w.notices = append(w.notices, message+"; "+remedy)
 	}}
-	must(t, os.Mkdir(w.host, 0o755))
+	// The host's folder really ignores case if this names such a place.
+	if place := os.Getenv("OXPEN_TEST_CASEFOLD"); place != "" && disk.DefaultForm == disk.Portable {
+		w.host, err = os.MkdirTemp(place, "host")
+		w.opts.State = w.host + "-state"
+	} else {
+		err = os.Mkdir(w.host, 0o755)
+	}
+	must(t, err)
 	w.sh(w.host, setUp)
 	return w
 }
