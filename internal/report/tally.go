@@ -76,11 +76,7 @@ func (t *tally) count(e event.Event) {
 	case event.MCP:
 		t.calls.add(e)
 	case event.Approval:
-		if e.Verdict == nil {
-			break // an answer was taken back, or had no effect
-		} else if t.questions.add(e); allowed && e.Scope != "" && e.Scope != "once" {
-			t.standing.add(e.Target)
-		}
+		t.countAnswer(e)
 	case event.File:
 		if !allowed && e.Via == ViaOpen {
 			t.triesByOpen++
@@ -98,6 +94,15 @@ func (t *tally) count(e event.Event) {
 	case event.Alert:
 		t.triesDropped = t.triesDropped || e.Target == TriesAlert
 	default:
+	}
+}
+
+func (t *tally) countAnswer(e event.Event) {
+	if e.Verdict == nil {
+		return // it was taken back, or had no effect
+	}
+	if t.questions.add(e); !e.Denied() && e.Scope != "" && e.Scope != "once" {
+		t.standing.add(e.Target)
 	}
 }
 
