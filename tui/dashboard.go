@@ -67,6 +67,12 @@ type Reviewer interface {
 	Review(id string) *exec.Cmd
 }
 
+// A Replayer is a Source that can also play a session back.
+type Replayer interface {
+	// Replay returns a command that takes over the terminal.
+	Replay(id string) *exec.Cmd
+}
+
 // RunDashboard shows the dashboard until the user leaves it. It shortens paths beneath home.
 func RunDashboard(ctx context.Context, source Source, home string) error {
 	ctx, cancel := context.WithCancel(ctx)

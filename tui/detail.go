@@ -44,7 +44,7 @@ func (s *detail) add(events []event.Event) {
 	for _, e := range events {
 		e.Target = text.Abridge(e.Target, maxTarget)
 		switch e.Kind {
-		case event.DNS, event.Result:
+		case event.DNS, event.Result, event.Recording:
 			continue // the connection says enough
 		case event.Exec:
 			s.commands++

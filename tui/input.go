@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -57,6 +58,8 @@ func (d *dashboard) browse(key string) tea.Cmd {
 		return d.publish()
 	case "r":
 		return d.review()
+	case "v":
+		return d.replay()
 	case "p", "a", "enter":
 		if s, _ := d.session(d.current(sessionsPane)); key == "enter" && d.focus != questionsPane && (d.focus == filesPane || s.State != workspace.Running) {
 			return d.review()
@@ -232,8 +235,21 @@ func (d *dashboard) review() tea.Cmd {
 	if !ok || id == "" {
 		return nil
 	}
-	// The dashboard would cover the command's last words, so it shows them itself.
-	cmd, said := reviewer.Review(id), &strings.Builder{}
+	return handOver(reviewer.Review(id))
+}
+
+func (d *dashboard) replay() tea.Cmd {
+	replayer, ok := d.source.(Replayer)
+	id := d.current(sessionsPane)
+	if !ok || id == "" {
+		return nil
+	}
+	return handOver(replayer.Replay(id))
+}
+
+// handOver lends the terminal to a command. The dashboard would cover its last words, so it shows them itself.
+func handOver(cmd *exec.Cmd) tea.Cmd {
+	said := &strings.Builder{}
 	cmd.Stderr = said
 	return tea.ExecProcess(cmd, func(err error) tea.Msg {
 		var messages []string

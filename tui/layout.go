@@ -191,7 +191,13 @@ func (d *dashboard) footer() string {
 	if _, ok := d.source.(Reviewer); ok && s.ID != "" {
 		pairs = append(pairs, "r", "review")
 	}
-	return keys(append(pairs, "tab", "pane", "/", "search", "?", "help", "q", "quit")...)
+	if _, ok := d.source.(Replayer); ok && s.ID != "" {
+		pairs = append(pairs, "v", "replay")
+	}
+	if all := keys(append(pairs, "tab", "pane", "/", "search", "?", "help", "q", "quit")...); ansi.StringWidth(all) < d.width {
+		return all
+	}
+	return keys(append(pairs, "?", "help", "q", "quit")...)
 }
 
 func keyTable(pairs [][2]string) (lines []string) {
@@ -210,6 +216,7 @@ func help() []string {
 		{"p", "answer a question"},
 		{"a", "attach; Ctrl-] then d comes back"},
 		{"r", "review the session's changes"},
+		{"v", "replay the session"},
 		{"enter", "answer, attach or review, as fits"},
 		{"o", "open the session's server on your loopback"},
 		{"x", "stop the session"},

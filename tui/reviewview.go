@@ -88,7 +88,6 @@ func (r *review) notes(it *item) (notes []piece) {
 }
 
 func (r *review) fileNotes(it *item) (notes []piece) {
-	before, after := it.change.Sides()
 	if it.kind != fileItem {
 		notes = append(notes, piece{faint, "as committed"})
 	} else if _, when, command := r.changes.Origin(*it.change); command != "" {
@@ -96,6 +95,12 @@ func (r *review) fileNotes(it *item) (notes []piece) {
 	} else if !when.IsZero() {
 		notes = append(notes, piece{faint, r.clock(when)})
 	}
+	return append(notes, changeNotes(*it.change, r.shown.diff, it.kind == fileItem)...)
+}
+
+// changeNotes says all of a change that its lines do not. d is nil while it is read.
+func changeNotes(c workspace.Change, d *fileDiff, sized bool) (notes []piece) {
+	before, after := c.Sides()
 	if before.Path != "" && after.Path != "" && before.Path != after.Path {
 		notes = append(notes, piece{yellow, "renamed from " + before.Path})
 	}
@@ -109,15 +114,15 @@ func (r *review) fileNotes(it *item) (notes []piece) {
 	case after.Mode.Type() == fs.ModeSymlink:
 		notes = append(notes, piece{yellow, is})
 	}
-	switch d := r.shown.diff; {
+	switch {
 	case d == nil:
 	case d.err != nil:
 		notes = append(notes, piece{red, d.err.Error()})
-	case d.binary && it.kind == fileItem:
+	case d.binary && sized:
 		notes = append(notes, piece{plain, "binary, or over 16 MB: " + text.Size(before.Size) + " → " + text.Size(after.Size)})
 	case d.binary:
 		notes = append(notes, piece{plain, "binary, or over 16 MB"})
-	case len(d.hunks) == 0 && it.change.Status() != workspace.Modified:
+	case len(d.hunks) == 0 && c.Status() != workspace.Modified:
 		notes = append(notes, piece{plain, "empty"})
 	}
 	return notes

@@ -11,6 +11,7 @@ import (
 	"charm.land/lipgloss/v2"
 
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/story"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
 )
@@ -79,12 +80,12 @@ func (d *dashboard) rows(id paneID) []row {
 	return rows
 }
 
-func mapped[T any](items []T, f func(T) row) []row {
-	rows := make([]row, len(items))
+func mapped[T, U any](items []T, f func(T) U) []U {
+	results := make([]U, len(items))
 	for i, item := range items {
-		rows[i] = f(item)
+		results[i] = f(item)
 	}
-	return rows
+	return results
 }
 
 func nameOf(s Session) string { return cmp.Or(s.Name, s.ID[:min(len(s.ID), 8)]) }
@@ -151,44 +152,9 @@ func hostRow(t tally) row {
 }
 
 func refusalRow(t tally) row {
-	reason := t.Reason
-	// Most reasons begin with the target.
-	if subject, rest, ok := strings.Cut(reason, " is "); ok && strings.HasPrefix(t.Target, strings.Trim(subject, "`")) {
-		reason = rest
-	}
-	return row{left: []piece{{red, text.Abridge(t.Target, 60)}, {faint, "  " + reason}}, right: []piece{{faint, fmt.Sprint(t.count)}}}
+	return row{left: []piece{{red, text.Abridge(t.Target, 60)}, {faint, "  " + story.Reason(t.Event)}}, right: []piece{{faint, fmt.Sprint(t.count)}}}
 }
 
 func eventRow(e event.Event) row {
-	label, what := piece{faint, string(e.Kind)}, piece{plain, e.Target}
-	switch e.Kind {
-	case event.Start:
-		what.style = bold
-	case event.End:
-		if what.style = bold; e.Exit != nil {
-			what.text = fmt.Sprintf("exit %d after %s", *e.Exit, text.Span(time.Duration(e.Duration*float64(time.Second))))
-		}
-	case event.Limit, event.Alert:
-		label.style, what = yellow, piece{yellow, e.Reason}
-	case event.Usage:
-		what.text = fmt.Sprintf("%s: %d tokens in, %d out", e.Target, e.InputTokens, e.OutputTokens)
-	case event.Connect, event.HTTP, event.MCP:
-		label.style = blue
-	case event.Approval:
-		label = piece{urgent, "answer"}
-		what.text = cmp.Or(e.Scope, e.Via) + ": " + e.Target
-		if e.Verdict == nil {
-			what.text = cmp.Or(e.Reason, "revoked") + ": " + e.Target
-		} else if e.Denied() && e.Scope != "" {
-			what.text = "no: " + e.Target
-		}
-	case event.File:
-		label.style, what.text = yellow, string(e.Change)+" "+e.Target
-	default:
-	}
-	if e.Denied() {
-		what = piece{red, "✗ " + what.text}
-	}
-	label.text = fmt.Sprintf(" %-7s ", label.text)
-	return row{left: []piece{{faint, e.Time.Local().Format(time.TimeOnly)}, label, what}, long: 2}
+	return lineRow(e.Time.Local().Format(time.TimeOnly), story.Describe(e))
 }

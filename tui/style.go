@@ -1,7 +1,7 @@
-// Package tui holds oxpen's screens: the prompt, the dashboard and the review.
+// Package tui holds oxpen's screens: the prompt, the dashboard, the review and the player.
 //
-// All text that it is given may come from a sandbox, and is escaped before it is shown. It uses
-// only the terminal's own sixteen colours, so it suits a light background as well as a dark one.
+// All text that it is given may come from a sandbox, and is escaped before it is shown. Outside a
+// recording it uses only the terminal's own sixteen colours, so it suits a light background as well as a dark one.
 package tui
 
 import (
@@ -44,21 +44,22 @@ type frame struct {
 	title, note, footer string
 }
 
+func (f frame) edge(left, label, note, right string, width int) string {
+	pad := func(s string) string {
+		if s == "" {
+			return ""
+		}
+		return " " + s + " "
+	}
+	note = pad(note)
+	label = pad(ansi.Truncate(label, max(width-6-ansi.StringWidth(note), 0), "…"))
+	rule := strings.Repeat("─", max(width-4-ansi.StringWidth(label+note), 0))
+	return fit(f.style.Render(left+"─")+label+f.style.Render(rule)+note+f.style.Render("─"+right), width)
+}
+
 // around returns height lines, each of exactly width cells.
 func (f frame) around(content []string, width, height int) []string {
-	edge := func(left, label, note, right string) string {
-		pad := func(s string) string {
-			if s == "" {
-				return ""
-			}
-			return " " + s + " "
-		}
-		note = pad(note)
-		label = pad(ansi.Truncate(label, max(width-6-ansi.StringWidth(note), 0), "…"))
-		rule := strings.Repeat("─", max(width-4-ansi.StringWidth(label+note), 0))
-		return fit(f.style.Render(left+"─")+label+f.style.Render(rule)+note+f.style.Render("─"+right), width)
-	}
-	lines, side := []string{edge("╭", f.title, f.note, "╮")}, f.style.Render("│")
+	lines, side := []string{f.edge("╭", f.title, f.note, "╮", width)}, f.style.Render("│")
 	for i := range height - 2 {
 		line := ""
 		if i < len(content) {
@@ -66,7 +67,7 @@ func (f frame) around(content []string, width, height int) []string {
 		}
 		lines = append(lines, side+" "+fit(line, width-4)+" "+side)
 	}
-	return append(lines, edge("╰", f.footer, "", "╯"))
+	return append(lines, f.edge("╰", f.footer, "", "╯", width))
 }
 
 // keys lists pairs of a key and what it does.

@@ -137,6 +137,7 @@ func (s *source) Files(context.Context, string, func([]File, error)) {}
 func (s *source) Answerer(string) Answerer                           { return s }
 func (s *source) Attach(string) *exec.Cmd                            { return nil }
 func (s *source) Review(string) *exec.Cmd                            { return nil }
+func (s *source) Replay(string) *exec.Cmd                            { return nil }
 func (s *source) DenyAll(approvals.Answer) (int, error)              { return 0, nil }
 
 func (s *source) Stop(id string) error {

@@ -102,6 +102,9 @@ func (src *source) Attach(id string) *exec.Cmd { return oxpen("attach", id) }
 // Review implements tui.Reviewer.
 func (src *source) Review(id string) *exec.Cmd { return oxpen("review", id) }
 
+// Replay implements tui.Replayer.
+func (src *source) Replay(id string) *exec.Cmd { return oxpen("replay", id) }
+
 // Publish implements tui.Publisher.
 func (src *source) Publish(id string, port uint16) (string, error) {
 	if address, err := publish(src.session(id), fmt.Sprint(port)); err == nil {

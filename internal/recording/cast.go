@@ -34,11 +34,11 @@ func WriteCast(ctx context.Context, to io.Writer, from *io.SectionReader, title 
 	first, err := r.peek()
 	if r.Empty() {
 		return ErrEmpty
-	} else if err != nil || first.kind != start {
-		return damaged(r.offset)
+	} else if err != nil {
+		return err
 	}
 	header := castHeader{Version: 2, Timestamp: r.first.Unix(), Duration: r.last.Sub(r.first).Seconds(), IdleLimit: idleLimit, Title: text.Safe(title)}
-	header.Width, header.Height = screen.FitCanvas(first.size())
+	header.Width, header.Height = r.FirstSize()
 	r.skip(first)
 	w := bufio.NewWriter(to)
 	line, _ := json.Marshal(header) // its types cannot fail

@@ -13,7 +13,8 @@ import (
 // A Reader shows a recording at any moment. It is not safe for concurrent use.
 type Reader struct {
 	scanner
-	first, last time.Time
+	first, last   time.Time
+	width, height int // at first
 
 	canvas  *screen.Canvas // nil until an entry is played
 	played  int64          // the latest time among the entries that were
@@ -30,7 +31,11 @@ func Open(from *io.SectionReader) (*Reader, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if e.kind != start {
+		return nil, damaged(r.offset)
+	}
 	r.first, r.last = e.when(), e.when()
+	r.width, r.height = screen.FitCanvas(e.size())
 	end := scanner{from: from}
 	if end.offset, _, err = findBlock(from, math.MaxInt64); err != nil {
 		return nil, err
@@ -49,6 +54,9 @@ func (r *Reader) Empty() bool { return r.first.IsZero() }
 
 // Span returns the times of the first output and the last.
 func (r *Reader) Span() (first, last time.Time) { return r.first, r.last }
+
+// FirstSize returns the size that the screen begins with.
+func (r *Reader) FirstSize() (width, height int) { return r.width, r.height }
 
 // Seek plays all up to a time, from the nearest key frame. If ctx ends first, another call goes on from there.
 func (r *Reader) Seek(ctx context.Context, to time.Time) error {

@@ -200,6 +200,8 @@ func TestCredentialsAreMaskedWhereverTheyAreCut(t *testing.T) {
 		{"-----BEGIN PRIVATE KEY-----\r\n" + keyLine + "\r\nZm9vYg==\r\n-----END PRIVATE KEY-----\r\nafter", "Zm9v",
 			"-----BEGIN PRIVATE KEY-----\n[redacted]" + strings.Repeat("*", 54) + "\n********\n-----END PRIVATE KEY-----\nafter"},
 		{"\x1b]8;;https://example.com/?t=" + token + "\alink\x1b]8;;\a", "bcdefg", "link"},
+		{"cat: ~/.aws/credentials: No such file", "\x00", "cat: ~/.aws/credentials: No such file"},
+		{"a/b.yml:password: hunter22", "hunter", "a/b.yml:password: ********"},
 		{"correct-horse, sk-short at http://localhost:3000", "\x00", "correct-horse, sk-short at http://localhost:3000"},
 	} {
 		if got := lastScreen(t, newTape().show(c.output).end()); got != c.shown {
@@ -303,6 +305,8 @@ func TestTranscriptTellsEachLineOnce(t *testing.T) {
 		tape.show(fmt.Sprint(i, "\r\n"))
 		want += fmt.Sprintln(i)
 	}
+	tape.show(strings.Repeat("wrapped", 20) + "\r\n")
+	want += strings.Repeat("wrapped", 20) + "\n"
 	tape.show("\x1b[?1049h\x1b[Hmenu\r\nfirst")
 	tape.wait(time.Minute)
 	tape.show("\rsecond", "\x1b[?1049l$ exit")

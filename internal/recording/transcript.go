@@ -24,6 +24,7 @@ type Transcript struct {
 	covered map[string]int // likewise on the other screen
 	fresh   bool           // something was drawn since
 	blank   bool           // the last line that was told
+	wrapped string         // the start of a line that goes on
 	latest  int64
 
 	drawing screen.Drawing
@@ -86,7 +87,13 @@ func (t *Transcript) scrolled(line string) {
 
 // say leaves out the second of two empty lines: a screen is mostly those.
 func (t *Transcript) say(line string) {
-	if line != "" || !t.blank {
+	// The emulator does not know which lines have wrapped. One that text fills most likely has.
+	width, _ := t.canvas.Size()
+	if !t.canvas.Alternate() && len(line) == width && line[width-1] <= '~' && len(t.wrapped) < 1<<16 {
+		t.wrapped += line
+		return
+	}
+	if line, t.wrapped = t.wrapped+line, ""; line != "" || !t.blank {
 		t.tell(line)
 	}
 	t.blank = line == ""
@@ -124,5 +131,7 @@ func (t *Transcript) flush(all bool) {
 			now[line]++
 		}
 	}
-	t.told, t.fresh = now, false
+	if t.told, t.fresh = now, false; t.wrapped != "" && (all || frame.Cursor.X == 0) {
+		t.say("")
+	}
 }

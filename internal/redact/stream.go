@@ -32,7 +32,9 @@ func Shaped(text []byte) (spans []Span) {
 				if len(m) > 4 {
 					m[1] = m[4]
 				}
-				spans = append(spans, Span{From: from + m[3], To: from + m[1]})
+				if !isComplaint(text[from:from+m[3]], m[2]) {
+					spans = append(spans, Span{From: from + m[3], To: from + m[1]})
+				}
 			}
 		})
 	}
@@ -46,6 +48,12 @@ func Shaped(text []byte) (spans []Span) {
 		}
 	}
 	return append(spans, privateKeys(text)...)
+}
+
+// isComplaint tells a label that is the end of a path, as in "cat: ~/.aws/credentials: No such file".
+func isComplaint(before []byte, label int) bool {
+	word := before[bytes.LastIndexByte(before[:label], ' ')+1:]
+	return bytes.HasSuffix(word, []byte(": ")) && bytes.ContainsRune(word, '/') && !bytes.ContainsAny(word[:len(word)-2], `:"'`)
 }
 
 // eachLine calls f once for each line that has a clue.
