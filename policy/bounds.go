@@ -96,9 +96,19 @@ func (p *Policy) strictest(decide func(*Policy) Decision) Decision {
 	for _, b := range p.bounds {
 		if other := decide(b); b.prevails(other, d) {
 			d = b.explained(other)
+		} else {
+			d = b.wouldAllow(other, d)
 		}
 	}
 	return d
+}
+
+// wouldAllow mends the hint of a decision that only trust is lacking to change.
+func (p *Policy) wouldAllow(own, other Decision) Decision {
+	if !p.alone && own.Verdict == Allow && other.Verdict != Allow && own.Rule != "" {
+		other.Hint = "the rule at " + own.Rule + " allows it, once you have trusted that file with `oxpen policy trust`"
+	}
+	return other
 }
 
 // prevails reports whether a bound's decision takes the place of another. Of two refusals it is the harder to lift.

@@ -192,6 +192,8 @@ func (p *Policy) DecideCommand(c Command) (d Decision, entry string) {
 		}
 		if b.prevails(other, d) {
 			d, entry = b.explained(other), its
+		} else {
+			d = b.wouldAllow(other, d)
 		}
 	}
 	return d, entry

@@ -110,6 +110,7 @@ func allKeys() []string {
 func nearestKey(name string) string {
 	typed := strings.ToLower(name)
 	typed = typed[:min(len(typed), 100)]
+	typed = strings.NewReplacer("blocklist", "deny", "blacklist", "deny", "blocked", "deny", "block", "deny", "whitelist", "allow", "allowlist", "allow", "include", "extends").Replace(typed)
 	leaf := typed[strings.LastIndex(typed, ".")+1:]
 	candidates := allKeys()
 	slices.Reverse(candidates) // so that a bare "allow" is taken for the network's

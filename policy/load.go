@@ -106,7 +106,12 @@ func syntaxProblem(name string, err error) *problem {
 		line, _ := de.Position()
 		name = fmt.Sprintf("%s:%d", name, line)
 	}
-	return problemf("%s", strings.TrimPrefix(err.Error(), "toml: ")).at(name).
+	cause := strings.TrimPrefix(err.Error(), "toml: ")
+	// The parser names only the first byte of such a character.
+	if strings.Contains(cause, "U+00E2") || strings.Contains(cause, "U+00C2") {
+		cause = "this line has a curly quote, a special space or a dash where TOML needs a plain one"
+	}
+	return problemf("%s", cause).at(name).
 		fix(`the file is TOML: each table and key appears once, text goes in straight quotes, and a list looks like ["a", "b"]`)
 }
 

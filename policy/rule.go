@@ -107,6 +107,8 @@ func (p *Policy) DecideRequest(req Request) (d Decision, covers string) {
 		}
 		if b.prevails(other, d) {
 			d, covers = b.explained(other), its
+		} else {
+			d = b.wouldAllow(other, d)
 		}
 	}
 	if d.Verdict == Ask && covers == "" && len(p.bounds) > 0 && p.Decide(req.Host, req.Port).Verdict != Ask {

@@ -16,6 +16,8 @@ const (
 	OfURL     Subject = "url"
 	OfCommand Subject = "command"
 	OfPath    Subject = "path"
+	// OfRegistry is a download from whichever registry a developer's toolchain uses.
+	OfRegistry Subject = "registry"
 )
 
 // A Test is one [[test]]: the verdict that a file's authors expect.
@@ -34,7 +36,7 @@ type Test struct {
 // Tests returns the file's own, and none of those that it extends.
 func (l *Layer) Tests() []*Test { return l.tests }
 
-var testFields = []string{"host", "url", "command", "path", "method", "access", "expect"}
+var testFields = []string{"host", "url", "command", "path", "registry", "method", "access", "expect"}
 
 func (l *Layer) setTest(s setting) *problem {
 	switch {
@@ -69,7 +71,9 @@ func (l *Layer) setTest(s setting) *problem {
 func (t *Test) complete() *problem {
 	switch {
 	case t.Target == "" || !t.expects:
-		return problemf("a test needs a host, url, command or path, and what to expect").fix(`write host = "example.com" and expect = "allow", "ask" or "deny"`)
+		return problemf("a test needs a host, url, command, path or registry, and what to expect").fix(`write host = "example.com" and expect = "allow", "ask" or "deny"`)
+	case t.Subject == OfRegistry && (!slices.Contains(toolchainNames, t.Target) || t.Target == "github"):
+		return problemf("there is no toolchain %q", t.Target).fix("write node, go, python, rust or java")
 	case t.actionKey == "method" && (t.Subject != OfURL || !slices.Contains(strings.Fields(methods), strings.ToUpper(t.Action))):
 		return problemf("method is for a url, and %q is none of HTTP's", t.Action).fix(`write url = "https://example.com/" and method = "POST"`)
 	case t.actionKey == "access" && (t.Subject != OfPath || t.Action != "read" && t.Action != "write"):

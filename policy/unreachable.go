@@ -30,6 +30,7 @@ func (l *Layer) Warnings(home string) []Warning {
 		w.unreachableRules(part, whole)
 		w.unreachableCommands(part, whole)
 		w.unreachableTools(part)
+		w.unlikelyValues(part)
 		before := len(w)
 		w.risks(part, home)
 		for i := range w[before:] {
@@ -142,6 +143,8 @@ func (w *warnings) unreachableCommands(l *Layer, whole *Policy) {
 		c := Command{Paths: []string{r.program}, Args: slices.Concat(r.words, r.options)}
 		if slices.Contains(shellWords, r.program) {
 			w.add(r.Rule, "remove it", "`%s` never matches, because %s is a part of the shell and starts no program", r.Value, r.program)
+		} else if strings.Contains(r.program, "=") {
+			w.add(r.Rule, "start it with the program's name", "`%s` never matches, because a shell takes %s for a variable", r.Value, r.program)
 		} else if d, _ := whole.DecideCommand(c); i < len(l.commands.allow)+len(l.commands.ask) && d.Verdict == Deny {
 			w.add(r.Rule, removeOne, "`%s` never decides, because commands.deny covers it (%s)", r.Value, d.Rule)
 		} else if e, ok := findCommand(l.commands.ask, false, c); ok && i < len(l.commands.allow) {
@@ -156,6 +159,19 @@ func (w *warnings) unreachableTools(l *Layer) {
 			if d := s.DecideTool(e.Value); d.Verdict != Allow {
 				w.add(e.Rule, "narrow that entry", "%s/%s is never allowed, because mcp.%[1]s.%[3]s covers it (%[4]s)", s.Name, e.Value, d.Verdict, d.Rule)
 			}
+		}
+	}
+}
+
+func (w *warnings) unlikelyValues(l *Layer) {
+	for _, limit := range l.limits {
+		if (limit.Resource == Memory || limit.Resource == Disk) && limit.Allowed < 1e6 {
+			w.add(limit.Rule, `give it a unit, as in "2GB"`, "the limit on %s is %d bytes, which no run fits in", limit.Resource, limit.Allowed)
+		}
+	}
+	for _, s := range l.settings {
+		if len(s.key) == 3 && s.key[0] == "env" && s.key[1] == "set" && (strings.Contains(s.text, "$"+s.key[2]) || strings.Contains(s.text, "$HOME") || strings.Contains(s.text, "${")) {
+			w.add(s.rule, "write the whole value", "no shell reads the value of %s, so its $ stays as it is", s.key[2])
 		}
 	}
 }

@@ -83,6 +83,9 @@ func (a *app) filesToCheck(ctx context.Context, named []string) (files []*policy
 		if f != nil && err == nil && role != policyfile.Organisation && !slices.ContainsFunc(f.Statements(), func(s policy.Statement) bool { return s.Key == "forbid" }) {
 			err = a.permitted(ctx, f)
 		}
+		if f != nil && err == nil {
+			err = a.supervisor().CheckPaths(f)
+		}
 		if failures = errors.Join(failures, err); f != nil && err == nil {
 			files = append(files, f)
 		}

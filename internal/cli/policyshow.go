@@ -47,6 +47,9 @@ func (a *app) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if slices.ContainsFunc(listing, func(l policyfile.Line) bool { return l.Force == policyfile.Imposed }) {
+				defer a.messages.say("the organisation's entries are decided by themselves; the stricter verdict and the lower limit win", "")
+			}
 			return printResults(func(out results) error {
 				if asJSON {
 					return writeJSON(out, listing)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -100,6 +101,9 @@ func (a *app) runTests(judge *session.Judge, f *policyfile.File, asJSON bool) er
 		a.messages.say(f.Name+" has no tests", `add one: [[test]], with host = "example.com" and expect = "ask" below`)
 	} else if failed > 0 {
 		a.exit = exitFailure
+		if slices.ContainsFunc(all, func(r testResult) bool { return !r.Passed && r.Expect == policy.Allow && r.Subject != policy.OfCommand }) {
+			a.messages.suggest("hint:", `a test knows no agent's preset and no registry's host; write registry = "node" or the like for those`)
+		}
 	}
 	return err
 }

@@ -7,8 +7,11 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/policyfile"
@@ -134,7 +137,11 @@ func writeWishes(w io.Writer, s screen, team *policyfile.Team, home string) erro
 			if i == 0 {
 				lines = append(lines, s.paint(bold, heading))
 			}
-			lines = append(lines, "  "+s.paint(c, mark)+" "+text.Safe(wish.Words)+"  "+s.paint(dim, text.Safe(wish.Rule)))
+			line := text.Safe(wish.Words) + "  " + s.paint(dim, text.Safe(wish.Rule))
+			if width, _, err := term.GetSize(1); err == nil && width > 20 {
+				line = strings.ReplaceAll(ansi.Wrap(line, width-4, ""), "\n", "\n    ")
+			}
+			lines = append(lines, "  "+s.paint(c, mark)+" "+line)
 		}
 	}
 	now, all := team.Statements(), []policyfile.Effect{policyfile.Widens, policyfile.Replaces, policyfile.Restricts}

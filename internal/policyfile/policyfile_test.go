@@ -47,3 +47,15 @@ func TestAStoredListingHoldsNoCredential(t *testing.T) {
 		t.Errorf("got\n%s", stored)
 	}
 }
+
+func TestARuleInWords(t *testing.T) {
+	for fields, want := range map[string]string{
+		`host = "a.test", methods = "delete", verdict = "Deny"`:                  "refuse DELETE requests to a.test",
+		`host = "a.test", paths = ["/a", "/b/**"], verdict = "allow"`:            "allow all requests to a.test for /a, /b/**",
+		`host = "*", methods = ["GET", "PUT"], verdict = "ask", reason = "safe"`: "ask you about GET, PUT requests to *",
+	} {
+		if got := WishOf(policy.Statement{Key: "network.rule", Value: fields}).Words; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package policyfile
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,7 +35,7 @@ var meanings = map[string]struct {
 	"files.protect":           {Restricts, "keep %s read-only"},
 	"env.pass":                {Widens, "hand the agent the value of your variable %s"},
 	"env.set":                 {Widens, "set the variable %[2]s to %[1]q"},
-	"network.default":         {Replaces, "%s where no rule names a host"},
+	"network.default":         {Replaces, "%s every host that no rule names"},
 	"network.allow":           {Widens, "let the agent reach %s"},
 	"network.ask":             {Replaces, "ask you about %s"},
 	"network.deny":            {Restricts, "refuse %s"},
@@ -43,9 +44,8 @@ var meanings = map[string]struct {
 	"network.registries":      {Widens, "turn %s downloads from your package registries"},
 	"network.publish":         {Widens, "open the sandbox's port %s on your machine"},
 	"network.host_ports":      {Widens, "let the agent reach port %s of your machine"},
-	"network.rule":            {Replaces, "decide requests by the rule %s"},
 	"git.push":                {Widens, "let the agent push to %s unasked"},
-	"commands.default":        {Replaces, "%s where no rule names a command"},
+	"commands.default":        {Replaces, "%s every command that no rule names"},
 	"commands.allow":          {Widens, "let the agent run `%s` unasked"},
 	"commands.ask":            {Replaces, "ask you about `%s`"},
 	"commands.deny":           {Restricts, "refuse `%s`"},
@@ -85,6 +85,10 @@ func WishOf(s policy.Statement) Wish {
 	case "mcp":
 		return Wish{s, Widens, serverInWords(name, s.Value)}
 	}
+	if s.Key == "network.rule" {
+		effect, words := ruleInWords(s.Value)
+		return Wish{s, effect, words}
+	}
 	key := s.Key
 	for strings.Contains(key, ".") && meanings[key].words == "" {
 		key = key[:strings.LastIndex(key, ".")]
@@ -102,9 +106,13 @@ func WishOf(s policy.Statement) Wish {
 		if value == "off" && !strings.HasPrefix(key, "history.") {
 			w.Effect = Restricts
 		}
-	case strings.HasSuffix(key, ".default") || key == "network.rule":
-		w.Effect = effectOfVerdict(s)
-	case key == "extends" && !strings.HasPrefix(value, "builtin:"):
+	case strings.HasSuffix(key, ".default"):
+		w.Effect, value = effectOf(value), verbs[effectOf(value)]
+	case key == "extends" && strings.TrimSpace(value) == "builtin:github":
+		meaning.words = "let the agent download from GitHub (%s)"
+	case key == "extends" && strings.HasPrefix(strings.TrimSpace(value), "builtin:"):
+		meaning.words = "let the agent download from your package registry (%s)"
+	case key == "extends":
 		w.Effect = Restricts // its statements speak for themselves
 	}
 	if w.Words = fmt.Sprintf(meaning.words, value); key != s.Key {
@@ -122,16 +130,37 @@ func alone(key, fields string) *policy.Policy {
 	return policy.Merge(layer)
 }
 
-func effectOfVerdict(s policy.Statement) Effect {
-	verdict := s.Value
-	if s.Key == "network.rule" {
-		var rule struct {
-			Fields struct{ Verdict string }
-		}
-		_ = toml.Unmarshal([]byte("Fields = { "+s.Value+" }"), &rule) // then it counts as widening
-		verdict = rule.Fields.Verdict
-	}
+// effectOf takes what is no verdict for one that widens.
+func effectOf(verdict string) Effect {
 	return map[string]Effect{"deny": Restricts, "ask": Replaces}[strings.ToLower(strings.TrimSpace(verdict))]
+}
+
+var verbs = [...]string{Widens: "allow", Replaces: "ask you about", Restricts: "refuse"}
+
+// oneOrMore is a list that may be written as one string.
+type oneOrMore []string
+
+func (l *oneOrMore) UnmarshalText(one []byte) error {
+	*l = oneOrMore{string(one)}
+	return nil
+}
+
+func ruleInWords(fields string) (Effect, string) {
+	var table struct {
+		Rule struct {
+			Host, Verdict, Reason string
+			Methods, Paths        oneOrMore
+		}
+	}
+	if toml.Unmarshal([]byte("Rule = { "+fields+" }"), &table) != nil {
+		return Widens, "decide requests by the rule " + fields
+	}
+	r := table.Rule
+	words := fmt.Sprintf("%s %s requests to %s", verbs[effectOf(r.Verdict)], cmp.Or(strings.ToUpper(strings.Join(r.Methods, ", ")), "all"), r.Host)
+	if len(r.Paths) > 0 {
+		words += " for " + strings.Join(r.Paths, ", ")
+	}
+	return effectOf(r.Verdict), words
 }
 
 func secretInWords(name, fields string) string {

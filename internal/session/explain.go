@@ -69,6 +69,12 @@ func JudgeAlone(f *policyfile.File) (*Judge, error) {
 	return &Judge{Policy: l.merge(), places: nowhere}, err
 }
 
+// CheckPaths refuses the files.read and files.write that a run would refuse.
+func (s *Supervisor) CheckPaths(f *policyfile.File) error {
+	_, err := s.chooseView(s.Places.Root, policy.Merge(f.Layer), "")
+	return err
+}
+
 // JudgeNothing has the built-in rules alone.
 func JudgeNothing() *Judge { return &Judge{Policy: policy.Merge(), places: nowhere} }
 
@@ -85,6 +91,8 @@ func (j *Judge) Decide(subject policy.Subject, target, action string) (d policy.
 		d, understood, err = j.command(target)
 	case policy.OfPath:
 		d, understood, err = j.path(target, action)
+	case policy.OfRegistry:
+		d, understood = j.registry(), target
 	default:
 		err = hint.With(fmt.Errorf("a policy has no verdict on a %q", subject), "write host, url, command or path")
 	}
@@ -130,6 +138,15 @@ func (j *Judge) host(target string) (policy.Decision, string, error) {
 		d.Reason = strings.TrimPrefix(d.Reason+"; ", "; ") + "the host has HTTP rules, so this holds only for a request that none of them matches"
 	}
 	return d, host.WithPort(port), nil
+}
+
+// registry decides on a host that no entry names, since each machine has its own.
+func (j *Judge) registry() policy.Decision {
+	host, _ := policy.ParseHost("registry.invalid") // it is one
+	if _, open := j.Policy.Toolchains(); open && !j.Policy.Withholds(host, 443) {
+		return policy.Decision{Verdict: policy.Allow, Rule: "network.registries"}
+	}
+	return j.Policy.Decide(host, 443)
 }
 
 // reachable adds the check of the address, where that is known without a name server.
@@ -180,6 +197,10 @@ func (j *Judge) command(line string) (policy.Decision, string, error) {
 	if err != nil {
 		return policy.Decision{}, "", hint.With(fmt.Errorf("%q is not one command: %w", line, err), "each program is decided as it starts, so give them one at a time")
 	}
+	// A shell sets these variables, and runs what follows them.
+	for len(args) > 1 && strings.Contains(args[0], "=") && !strings.Contains(strings.Split(args[0], "=")[0], "/") {
+		args = args[1:]
+	}
 	command := policy.Command{Paths: args[:1], Args: args[1:]}
 	if file, err := exec.LookPath(args[0]); j.view != nil && err == nil {
 		command.Paths = LinksOf(file)
@@ -187,6 +208,9 @@ func (j *Judge) command(line string) (policy.Decision, string, error) {
 	d, _ := j.Policy.DecideCommand(command)
 	if d.Rule == "" {
 		d.Rule = "built-in commands.default"
+	}
+	if wrappers := []string{"env", "sh", "bash", "zsh", "xargs", "time", "timeout", "nice", "nohup", "sudo", "npx", "make"}; d.Verdict == policy.Allow && slices.Contains(wrappers, path.Base(args[0])) {
+		d.Reason = "each program that it starts is decided by itself"
 	}
 	return d, text.Command(args), nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/policyfile"
+	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/policy"
 )
 
@@ -224,6 +226,14 @@ func (r *run) announcePolicy() {
 	if message := TrustNotice(r.team); message != "" {
 		r.Notice(message, "`oxpen policy trust` shows what it asks for")
 	}
+	if r.team != nil || r.PolicyFile != "" {
+		return
+	}
+	for _, stray := range []string{filepath.Join(r.dir, policyfile.RepositoryFile), filepath.Join(r.root, "."+policyfile.RepositoryFile)} {
+		if _, err := os.Lstat(stray); err == nil {
+			r.Notice(stray+" is not read", "a repository's policy is "+filepath.Join(r.root, policyfile.RepositoryFile))
+		}
+	}
 }
 
 // TrustNotice is empty unless there is a file that is not trusted.
@@ -231,6 +241,8 @@ func TrustNotice(t *policyfile.Team) string {
 	switch {
 	case t == nil || t.Standing == policyfile.Trusted:
 		return ""
+	case len(t.Unfetched) > 0:
+		return t.Name + " is not trusted, so only its restrictions apply, and not those in " + text.List(t.Unfetched, 3) + ", which has not been fetched"
 	case t.Before != nil:
 		return t.Name + " has changed and is not trusted again yet, so only its restrictions apply"
 	}
