@@ -18,7 +18,7 @@ func (p *player) keyed(k tea.KeyPressMsg) tea.Cmd {
 	case p.mode == typingQuery:
 		if !p.query.edit(k) {
 			p.mode = watching
-			p.find(1)
+			p.find(toNearestMatch(p.query.filter))
 		}
 	case p.mode == findingMatch && key == "esc" && p.abandon != nil:
 		p.abandon()
@@ -71,7 +71,7 @@ func (p *player) travel(key string) bool {
 	case "/":
 		p.mode, p.query.filter = typingQuery, ""
 	case "n", "N":
-		p.find(way)
+		p.find(toMatch(p.query.filter, way))
 	case "right", "l":
 		p.seek(skip(5 * time.Second))
 	case "left", "h":
@@ -88,9 +88,9 @@ func (p *player) travel(key string) bool {
 	return true
 }
 
-func (p *player) find(way int) {
+func (p *player) find(m move) {
 	if p.query.filter != "" {
-		p.jump(toMatch(p.query.filter, way), eventsStage)
+		p.jump(m, eventsStage)
 		p.mode = findingMatch
 	}
 }

@@ -205,7 +205,7 @@ func (p *player) drawBar() string {
 		state = faint.Render("■")
 	}
 	if p.skipIdle {
-		idle = faint.Render("no idle")
+		idle = faint.Render("skip idle")
 	}
 	length := story.Stopwatch(p.clock.Length())
 	elapsed := fmt.Sprintf(" %s %*s%s", state, len(length), story.Stopwatch(p.clock.Elapsed(p.when)), faint.Render("/"+length))

@@ -249,3 +249,16 @@ func toMatch(wanted string, way int) move {
 		return p.goTo(events, err, "match for "+wanted, way)
 	}
 }
+
+// toNearestMatch looks back only if there is none ahead.
+func toNearestMatch(wanted string) move {
+	return func(ctx context.Context, p *projector) (err error) {
+		for _, way := range []int{1, -1} {
+			err = toMatch(wanted, way)(ctx, p)
+			if _, none := errors.AsType[nothingError](err); !none {
+				return err
+			}
+		}
+		return nothingError("no match for " + wanted)
+	}
+}

@@ -132,9 +132,10 @@ type Teller struct {
 	main     int
 }
 
-// Add joins a result to the line of what it is about. That of a command that failed or took long gets a line too.
+// Add joins a result to the line of what it is about. That of a command that failed or took long gets
+// a line too, unless the command's is near.
 func (t *Teller) Add(e event.Event) {
-	const deepest, remembered = 8, 100_000
+	const deepest, near, remembered = 8, 12, 100_000
 	l := Describe(e)
 	switch {
 	case e.Kind == event.DNS && !e.Denied():
@@ -157,7 +158,7 @@ func (t *Teller) Add(e event.Event) {
 			about.Result, about.Failed, about.Ended, about.Detail = l.Text, l.Failed, e.Time, joined("; ", about.Detail, e.Reason)
 			l.Text, l.Depth = l.Text+": "+about.Text, about.Depth
 		}
-		if e.PID == 0 || e.PID == t.main || record.Routine(e) || found && i == len(t.Lines)-1 {
+		if e.PID == 0 || e.PID == t.main || record.Routine(e) || found && len(t.Lines)-i <= near {
 			return
 		} else if l.Failed {
 			l.Tone = Warning

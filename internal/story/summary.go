@@ -125,7 +125,10 @@ func (s Session) facts(c Clock, boundaries []event.Event) (facts []Fact) {
 	return facts
 }
 
-var statusTones = map[workspace.Status]Tone{workspace.Added: Good, workspace.Modified: Changed, workspace.Deleted: Refused}
+// ToneOf gives that of a changed file.
+func ToneOf(s workspace.Status) Tone {
+	return map[workspace.Status]Tone{workspace.Added: Good, workspace.Modified: Changed, workspace.Deleted: Refused}[s]
+}
 
 func (s Session) files(changes []workspace.Change, events []event.Event) Section {
 	const largest = 256 << 10 // of which the lines are counted
@@ -136,7 +139,7 @@ func (s Session) files(changes []workspace.Change, events []event.Event) Section
 	total := max(len(changes), s.Totals.Files)
 	section := Section{Title: "Files", Count: fmt.Sprint(total, " changed")}
 	for i, c := range changes[:min(len(changes), maxRead)] {
-		item := Item{statusTones[c.Status()], string(rune(c.Status())), text.Abridge(c.Path, maxText), "", last[c.Path]}
+		item := Item{ToneOf(c.Status()), string(rune(c.Status())), text.Abridge(c.Path, maxText), "", last[c.Path]}
 		if before, after := c.Sides(); i < maxCounted && max(before.Size, after.Size) <= largest {
 			if added, removed, binary, err := c.Lines(); err == nil && !binary {
 				item.Detail = fmt.Sprintf("+%d -%d", added, removed)
