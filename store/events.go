@@ -20,31 +20,38 @@ func (db *DB) Append(events ...event.Event) error {
 }
 
 func insert(tx *sql.Tx, events []event.Event) error {
+	_, err := extend(tx, events)
+	return err
+}
+
+// extend is insert that returns the head after the last event.
+func extend(tx *sql.Tx, events []event.Event) (head event.Digest, err error) {
 	add, err := tx.Prepare("INSERT INTO events (session, seq, kind, denied, body, hash) VALUES (?, ?, ?, ?, ?, ?)")
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer add.Close() //nolint:errcheck // it holds no data
 	for len(events) > 0 {
 		session := events[0].Session
 		totals, _, err := totalsOf(tx, session)
 		if err != nil {
-			return err
+			return "", err
 		}
 		for ; len(events) > 0 && events[0].Session == session; events = events[1:] {
 			link, err := totals.Append(events[0])
 			if err != nil {
-				return err
+				return "", err
 			}
 			if _, err := add.Exec(session, link.Seq, string(link.Kind), link.Denied, string(link.Body), link.Hash); err != nil {
-				return err
+				return "", err
 			}
 		}
 		if err := saveTotals(tx, session, totals); err != nil {
-			return err
+			return "", err
 		}
+		head = totals.Head
 	}
-	return nil
+	return head, nil
 }
 
 // A Cursor is a place in the history. The zero value is its start.

@@ -31,7 +31,8 @@ type Journal struct {
 	pending []event.Event
 	size    int64
 	timer   *time.Timer
-	err     error // of the last flush
+	err     error        // of the last flush
+	head    event.Digest // after the last that succeeded
 
 	flushing sync.Mutex
 
@@ -191,16 +192,27 @@ func (j *Journal) Flush() error {
 	if len(batch) == 0 {
 		return nil
 	}
-	err := j.db.explain(j.db.transact(func(tx *sql.Tx) error { return insert(tx, batch) }))
+	var head event.Digest
+	err := j.db.explain(j.db.transact(func(tx *sql.Tx) (err error) {
+		head, err = extend(tx, batch)
+		return err
+	}))
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.err = err; err != nil {
 		return err
 	}
-	if j.pending = j.pending[len(batch):]; len(j.pending) == 0 && j.size > maxJournal && j.file.Truncate(0) == nil {
+	if j.head, j.pending = head, j.pending[len(batch):]; len(j.pending) == 0 && j.size > maxJournal && j.file.Truncate(0) == nil {
 		j.size = 0
 	}
 	return nil
+}
+
+// Head returns the chain's after the events that this journal has flushed.
+func (j *Journal) Head() event.Digest {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.head
 }
 
 // Paused calls f between two transactions. A process that is suspended in one locks out all others.

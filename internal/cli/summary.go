@@ -20,7 +20,9 @@ func (a *app) summarise(o *session.Outcome) {
 		return slices.ContainsFunc(o.Notices, func(e event.Event) bool { return e.Denied() && e.Reason == r.Reason })
 	}))
 	a.summariseLimits(o)
-	a.sayHead(o.Session)
+	if o.Head != "" {
+		m.say("history head "+string(o.Head), "")
+	}
 	if !o.Removed {
 		a.notePlaceholders(work.Placeholders)
 		a.noteSkipped(work.Skipped)
@@ -41,17 +43,6 @@ func (a *app) summarise(o *session.Outcome) {
 		m.say(fmt.Sprintf("session %s changed %s%s", name, count, ignoredNote(work.Ignored)), "")
 		m.list(lines, filesShown)
 		m.suggest("next:", fmt.Sprintf("`oxpen review %s`, `oxpen apply %[1]s` or `oxpen rm %[1]s`", name))
-	}
-}
-
-// sayHead gives what a commit can quote, for `oxpen verify --head`.
-func (a *app) sayHead(s *workspace.Session) {
-	if a.messages.quiet {
-		return
-	}
-	// A history that has failed has no end to stand for, and the run's error tells of it.
-	if totals, err := a.history.db.Totals(s.Info().ID); err == nil && !totals.Unfinished {
-		a.messages.say("history head "+string(totals.Head), "")
 	}
 }
 

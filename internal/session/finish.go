@@ -25,6 +25,7 @@ type Outcome struct {
 	Removed  bool
 	Notices  []event.Event // warnings, stops and alerts
 	Gauges   []budget.Gauge
+	Head     event.Digest // of the history; empty if something could not be recorded
 }
 
 // Work is what a session holds that the checkout does not.
@@ -111,7 +112,10 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 	}
 	changes, err := r.session.Changes()
 	out := &Outcome{Exit: exit, Session: r.session, Work: workOf(changes, err), Refusals: slices.DeleteFunc(r.recorder.latest(), isQuiet), Notices: r.recorder.warnings(), Gauges: r.budget.Gauges()}
-	errs := []error{runErr, r.recordEnd(exit), r.session.End(exit, changes)}
+	if err = r.recordEnd(exit); err == nil {
+		out.Head = r.recorder.journal.Head()
+	}
+	errs := []error{runErr, err, r.session.End(exit, changes)}
 	if changes != nil {
 		out.Work.Placeholders = changes.Placeholders()
 		errs = append(errs, changes.Close())

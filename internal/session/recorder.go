@@ -39,6 +39,8 @@ type Journal interface {
 	Taped() (int64, error)
 	// Track gives note the events that bring the history's files up to a moment. Their contents pass through conceal.
 	Track(m workspace.Moment, conceal func(string) string, note func(...event.Event) error) error
+	// Head returns that of the session's chain, as far as it was flushed.
+	Head() event.Digest
 	// Paused calls f when this process can be suspended without locking others out.
 	Paused(f func())
 	Close() error
