@@ -2,6 +2,7 @@ package event
 
 import (
 	"encoding/json"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -156,6 +157,7 @@ func (t *Totals) addHost(target string, refused bool) {
 	if err != nil {
 		name = target
 	}
+	name = fmt.Sprintf("%.255s", name) // no true one is longer
 	i := slices.IndexFunc(t.Hosts, func(h Host) bool { return h.Name == name })
 	if i < 0 && len(t.Hosts) >= maxHosts {
 		t.MoreHosts = true

@@ -80,8 +80,8 @@ func (r *Record) events(f Filter, seq int64, way direction) iter.Seq2[event.Even
 			} else if err == nil {
 				e, err = l.Event()
 			}
-			// Whoever pages by Seq must get on, whatever a body claims.
-			if e.Seq = l.Seq; err != nil {
+			// Callers page by Seq and make keys of Session, whatever a body claims.
+			if e.Seq, e.Session = l.Seq, r.ID; err != nil {
 				yield(e, err)
 				return
 			} else if f.Match(e) && !yield(e, nil) {
