@@ -19,6 +19,7 @@ import (
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/page"
 	"github.com/oxpen/oxpen/internal/record"
 	"github.com/oxpen/oxpen/internal/recording"
 	"github.com/oxpen/oxpen/internal/text"
@@ -35,6 +36,7 @@ func exporters() map[string]exporter {
 	return map[string]exporter{
 		"bundle": {func(_ context.Context, w io.Writer, r *record.Record) error { return r.WriteBundle(w) }, true},
 		"cast":   {writeCast, true},
+		"html":   {page.Write, true},
 		"jsonl": {func(_ context.Context, w io.Writer, r *record.Record) error {
 			for e, err := range r.After(0, events(r)) {
 				if err == nil {
