@@ -78,6 +78,7 @@ func Write(ctx context.Context, w io.Writer, r *record.Record) error {
 	p.put("<main>")
 	if _, err := r.Verify(""); err != nil {
 		p.put(`<p class="notice refused">This history does not verify: %s</p>`, brief(err.Error()))
+		events.report.Damaged()
 	}
 	if unread != nil {
 		p.put(`<p class="notice refused">%s</p>`, brief(unread.Error()))
