@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -69,7 +70,7 @@ func (r *run) installTools(ctx context.Context, backend sandbox.Virtual, m *sand
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, maxInstall, errors.New("it has taken an hour"))
 	defer cancel()
-	m.Layer, err = provisioner.Install(ctx, *m, name.String(), func(backend sandbox.Backend) error { return r.install(ctx, backend, m.Store, steps, tell) })
+	m.Layer, err = provisioner.Install(ctx, *m, name.String(), func(backend sandbox.Backend) error { return r.install(ctx, backend, steps, tell) })
 	return err
 }
 
@@ -78,14 +79,16 @@ func (r *run) toolchainHost() toolchains.Host {
 }
 
 // install has a history of its own, because its layer serves many sessions.
-func (r *run) install(ctx context.Context, backend sandbox.Backend, store string, steps []toolchains.Step, tell func(string, int64, int64)) (err error) {
+func (r *run) install(ctx context.Context, backend sandbox.Backend, steps []toolchains.Step, tell func(string, int64, int64)) (err error) {
 	var all []string
 	for _, step := range steps {
 		all = append(all, step.Installs...)
 	}
 	var id [6]byte
 	_, _ = rand.Read(id[:]) // it never fails
-	info := workspace.Info{ID: hex.EncodeToString(id[:]), Root: r.root, Started: time.Now(), Command: "install " + strings.Join(all, " ")}
+	// The session that it is for stays the checkout's latest.
+	began, listed := time.Now(), r.session.Info().Started.Add(-time.Second)
+	info := workspace.Info{ID: hex.EncodeToString(id[:]), Root: r.root, Started: listed, Command: "install " + strings.Join(all, " ")}
 	log := "`oxpen log " + info.ID + "`"
 	r.Notice("installing into the VM, for this run and later ones: "+text.List(all, 8), log+" shows what that downloads")
 	history, err := r.OpenHistory()
@@ -96,27 +99,28 @@ func (r *run) install(ctx context.Context, backend sandbox.Backend, store string
 	if err != nil {
 		return err
 	}
-	rec := &recorder{journal: journal, session: info.ID, conceal: func(s string) string { return s }, warned: func(event.Event) {}}
+	newRecorder := func() *recorder {
+		return &recorder{journal: journal, session: info.ID, conceal: func(s string) string { return s }, warned: func(event.Event) {}}
+	}
+	rec := newRecorder()
 	defer func() {
 		exit := 0
 		if err != nil {
 			exit = ExitFailed
 		}
-		_ = rec.note(event.Event{Kind: event.End, Target: info.Command, Exit: &exit, Duration: time.Since(info.Started).Round(time.Millisecond).Seconds()}) // failure keeps it
+		_ = rec.note(event.Event{Kind: event.End, Target: info.Command, Exit: &exit, Duration: time.Since(began).Round(time.Millisecond).Seconds()}) // failure keeps it
 		err = errors.Join(err, journal.Close(), rec.failure())
 	}()
 	if err := rec.Record(event.Event{Kind: event.Start, Target: info.Command, Cwd: "/", Backend: r.BackendName, PolicyHash: r.policy.Hash()}); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp(store, "installing-")
-	if err != nil {
-		return err
-	}
-	defer disk.RemoveAll(dir) //nolint:errcheck // it holds no secret
+	dir := filepath.Join(r.view.Scratch, "install")
+	defer disk.RemoveAll(dir) //nolint:errcheck // it goes with the session
 	for i, step := range steps {
 		tell("installing "+text.List(step.Installs, 3), 0, 0)
-		in := &installer{run: r, backend: backend, recorder: rec, step: step, dir: filepath.Join(dir, fmt.Sprint(i))}
-		if err := in.do(ctx); err != nil {
+		// With a recorder of its own, it blames no earlier step's refusal.
+		in := &installer{run: r, backend: backend, recorder: newRecorder(), step: step, dir: filepath.Join(dir, fmt.Sprint(i))}
+		if err := cmp.Or(in.do(ctx), in.recorder.failure()); err != nil {
 			return hint.With(fmt.Errorf("cannot install %s in the VM: %w", text.List(step.Installs, 8), err), in.remedy(err, log))
 		}
 	}

@@ -13,12 +13,12 @@ install() {
 	[ "$(printf '%s\n' "$1" "$have" | sort -V | head -n 1)" != "$1" ] || return 0
 	module=golang.org/toolchain@v0.0.1-$1.linux-$(go env GOHOSTARCH)
 	go mod download "$module"
+	mkdir -p /usr/local/bin
 	mv "$(go env GOMODCACHE)/$module" /usr/local/go
 	# A module holds neither modes nor another's go.mod.
 	chmod -R a+rX /usr/local/go
 	chmod -R a+x /usr/local/go/bin /usr/local/go/pkg/tool
 	find /usr/local/go -name _go.mod -exec sh -c 'cp "$0" "${0%_go.mod}go.mod"' {} \;
-	mkdir -p /usr/local/bin
 	ln -sf /usr/local/go/bin/* /usr/local/bin
 	/usr/local/bin/go version
 }

@@ -8,4 +8,6 @@ registries() {
 install() {
 	npm install --global --no-audit --no-fund --no-update-notifier --fetch-retries=1 --fetch-retry-mintimeout=1000 --loglevel=error -- "$1"
 	command -v "$2" || fail "the package $1 has no program $2"
+	# The Linux build is often an optional dependency, whose loss npm passes over.
+	"$2" --version || fail "$2 --version fails"
 }
