@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/oxpen/oxpen/internal/text"
 )
 
@@ -56,7 +54,7 @@ func (c *Console) Borrow(ctx context.Context) (*Loan, error) {
 func (t *terminal) lend(l *Loan) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	outer, err := unix.IoctlGetTermios(t.control, getTermios)
+	outer, err := settings(t.control)
 	if ours := err == nil && (!t.shared || cooked(outer) || t.saved != nil && *outer == t.applied); !ours || t.flush || !t.foreground() {
 		return false
 	}

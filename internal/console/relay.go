@@ -80,7 +80,7 @@ func (r *relay) start() {
 
 // followReader breaks the command's pipe when the outer one breaks, as `tail -f | head` needs, without waiting for a write.
 func (r *relay) followReader() {
-	for !ready(r.fd, 0, pollInterval) {
+	for !readerGone(r.fd, pollInterval) {
 		select {
 		case <-r.passed:
 			return

@@ -3,6 +3,7 @@ package console
 import (
 	"os"
 	"runtime"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,14 @@ func isAnonymousPipe(f *os.File) bool {
 	var fs unix.Statfs_t
 	return unix.Fstatfs(int(f.Fd()), &fs) == nil && fs.Type == unix.PIPEFS_MAGIC
 }
+
+func ready(fd int, events int16, timeout time.Duration) bool { return polled(fd, events, timeout) }
+
+// readerGone waits for a pipe to lose its last reader.
+func readerGone(pipe int, timeout time.Duration) bool { return polled(pipe, 0, timeout) }
+
+// allowExternal has nothing to do: here EXTPROC is a setting like any other.
+func allowExternal(int) error { return nil }
 
 // hasUnreadInput looks at the other end of a pseudo-terminal.
 func hasUnreadInput(master int) bool {

@@ -93,22 +93,31 @@ func (t *terminal) start(master *os.File) error {
 }
 
 func (t *terminal) setUpInner() error {
-	mode, err := unix.IoctlGetTermios(t.inner, getTermios)
+	mode, err := settings(t.inner)
 	if err != nil {
 		return err
 	}
 	// In the background, or beside a pager, the outer's settings are another program's.
-	if outer, err := unix.IoctlGetTermios(t.control, getTermios); err == nil && t.foreground() && (!t.shared || cooked(outer)) {
+	if outer, err := settings(t.control); err == nil && t.foreground() && (!t.shared || cooked(outer)) {
 		mode = outer
 	}
 	if t.shared {
 		mode.Lflag |= unix.EXTPROC
 		mode.Oflag &^= unix.OPOST
 		// In packet mode the master hears of each change to the inner's settings.
-		err = unix.IoctlSetPointerInt(t.inner, unix.TIOCPKT, 1)
+		err = errors.Join(unix.IoctlSetPointerInt(t.inner, unix.TIOCPKT, 1), allowExternal(t.inner))
 	}
 	t.initial = *mode
 	return errors.Join(err, unix.IoctlSetTermios(t.inner, setTermios, mode))
+}
+
+// settings leaves out the flags that macOS sets and clears by itself, which would look like another program's doing.
+func settings(fd int) (*unix.Termios, error) {
+	mode, err := unix.IoctlGetTermios(fd, getTermios)
+	if err == nil {
+		mode.Lflag &^= unix.PENDIN | unix.FLUSHO
+	}
+	return mode, err
 }
 
 func cooked(mode *unix.Termios) bool {
@@ -151,8 +160,8 @@ func (t *terminal) adjust() (mayRead bool) {
 	if t.closed || !t.foreground() {
 		return false
 	}
-	outer, errOuter := unix.IoctlGetTermios(t.control, getTermios)
-	inner, errInner := unix.IoctlGetTermios(t.inner, getTermios)
+	outer, errOuter := settings(t.control)
+	inner, errInner := settings(t.inner)
 	if errOuter != nil || errInner != nil {
 		return errOuter != nil // after a hang-up, the read says so
 	}
@@ -183,7 +192,7 @@ func (t *terminal) adjust() (mayRead bool) {
 			return false
 		}
 		t.saved, t.applied = &base, want
-		if now, err := unix.IoctlGetTermios(t.control, getTermios); err == nil {
+		if now, err := settings(t.control); err == nil {
 			t.applied = *now
 		}
 		t.resize()
@@ -194,7 +203,7 @@ func (t *terminal) adjust() (mayRead bool) {
 // restore leaves the outer alone if another program has changed it since. The caller holds mu.
 func (t *terminal) restore() {
 	if t.saved != nil && t.foreground() {
-		if now, err := unix.IoctlGetTermios(t.control, getTermios); err == nil && *now == t.applied {
+		if now, err := settings(t.control); err == nil && *now == t.applied {
 			_ = unix.IoctlSetTermios(t.control, setTermios, t.saved) // fails only after a hang-up
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ready waits until fd can be read or written, as events says, or has failed.
-func ready(fd int, events int16, timeout time.Duration) bool {
+// polled waits until fd can be read or written, as events says, or has failed.
+func polled(fd int, events int16, timeout time.Duration) bool {
 	n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, int(timeout.Milliseconds()))
 	return err == nil && n > 0
 }
