@@ -118,20 +118,6 @@ func (f *Failure) Unwrap() error {
 
 const socketName = "control"
 
-// at calls f with a name for the socket in dir. A socket's address holds about 100 bytes.
-func at[T any](dir string, f func(*net.UnixAddr) (T, error)) (result T, err error) {
-	name := filepath.Join(dir, socketName)
-	if len(name) > 100 {
-		folder, err := os.Open(dir)
-		if err != nil {
-			return result, err
-		}
-		defer folder.Close()
-		name = fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName)
-	}
-	return f(&net.UnixAddr{Net: "unix", Name: name})
-}
-
 // Listen makes the socket of a locked session, whose folder is dir.
 func Listen(dir string) (*net.UnixListener, error) {
 	if err := os.Remove(filepath.Join(dir, socketName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
