@@ -5,10 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"runtime"
-	"strings"
 	"sync"
 	"time"
 
@@ -18,7 +14,6 @@ import (
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/attach"
 	"github.com/oxpen/oxpen/internal/console"
-	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/internal/text"
@@ -145,24 +140,6 @@ func (f *front) notify(verb, message string) {
 		f.notified.Store(verb, time.Now())
 		notifyDesktop(f.session, verb, text.Abridge(text.Safe(message), 130))
 	}
-}
-
-// notifyDesktop reaches a user whose terminal cannot, or who has none attached.
-func notifyDesktop(s *workspace.Session, verb, message string) {
-	program, err := exec.LookPath("notify-send")
-	if err == nil {
-		program, err = filepath.EvalSymlinks(program)
-	}
-	if runtime.GOOS != "linux" || err != nil || disk.Within(program, s.Info().Root) {
-		return
-	}
-	// The body is markup, and notify-send reads escapes in it.
-	body := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `\`, `\\`).Replace(message)
-	go func() {
-		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-		defer cancel()
-		_ = exec.CommandContext(ctx, program, "--app-name=oxpen", "--", "oxpen: session "+s.String()+" "+verb, body).Run() // there may be no desktop
-	}()
 }
 
 // exit is the last that a hosted supervisor does.
