@@ -62,7 +62,7 @@ func hostRoots() (certificates [][]byte) {
 	return certificates
 }
 
-// HostPool returns the roots by which servers are verified.
+// HostPool returns the roots by which servers are verified. On macOS the system verifies first, by its keychains.
 func HostPool() *x509.CertPool {
 	pool, err := x509.SystemCertPool()
 	if err != nil {
@@ -78,7 +78,7 @@ func HostPool() *x509.CertPool {
 
 // Bundles returns the host's roots and the authority, as PEM and as a key store of Java's.
 func (a *Authority) Bundles() (bundle, keyStore []byte) {
-	certificates := append(hostRoots(), a.certificate.Raw)
+	certificates := slices.Concat(hostRoots(), keychainRoots(), [][]byte{a.certificate.Raw})
 	var out bytes.Buffer
 	// JKS is the one format that every Java reads without a password.
 	const magic, version, trusted = 0xfeedfeed, 2, 2
