@@ -72,8 +72,6 @@ type Event struct {
 
 	Backend    string  `json:"backend,omitempty"`     // Start
 	PolicyHash string  `json:"policy_hash,omitempty"` // Start
-	Policy     string  `json:"policy,omitempty"`      // Start: all layers, as `oxpen policy show` prints them
-	Observed   string  `json:"observed,omitempty"`    // Boundary: what held the run in, as JSON
 	BaseCommit string  `json:"base_commit,omitempty"` // Start
 	Exit       *int    `json:"exit,omitempty"`        // End; Result of a command, where the kernel tells it
 	Duration   float64 `json:"duration,omitempty"`    // End, Result: in seconds
@@ -99,9 +97,11 @@ type Event struct {
 	Used         int64  `json:"used,omitempty"`          // Limit: in seconds, bytes or a count
 	Allowed      int64  `json:"allowed,omitempty"`       // Limit
 
+	Policy       string  `json:"policy,omitempty"`        // Start: all layers, as `oxpen policy show` prints them
 	PolicyFile   string  `json:"policy_file,omitempty"`   // Start: what --policy named
 	Keep         float64 `json:"keep,omitempty"`          // Start: history.keep, in seconds
 	KeepSecurity float64 `json:"keep_security,omitempty"` // Start: likewise
+	Observed     string  `json:"observed,omitempty"`      // Boundary: what held the run in, as JSON
 
 	PathHex  string  `json:"path_hex,omitempty"` // File: the path's bytes, if they are no UTF-8
 	Before   Version `json:"before,omitzero"`    // File: as the history last had it

@@ -79,11 +79,12 @@ func (t *Totals) Add(l Link, e Event) {
 	if l.Kind != Prune {
 		t.Last, t.Active = e.Time, l.Seq
 	}
-	switch {
-	case l.Kind == Connect:
+	switch l.Kind {
+	case Connect:
 		t.addHost(e.Target, l.Denied)
-	case l.Kind == Limit || l.Kind == Alert:
+	case Limit, Alert:
 		t.Alerts++
+	default:
 	}
 	switch {
 	case !l.Denied:

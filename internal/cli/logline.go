@@ -91,11 +91,9 @@ func describeResult(e event.Event) string {
 	return fmt.Sprintf("%s, %s up, %s down, %s", what, text.Size(e.BytesUp), text.Size(e.BytesDown), seconds(e.Duration))
 }
 
-func (p *eventPrinter) print(e event.Event) {
-	when, c, what, detail := e.Time.Local().Format(time.TimeOnly), plain, text.Safe(e.Target), ""
-	if p.all {
-		when = fmt.Sprintf("%.*s %s", shortID, text.Safe(e.Session), e.Time.Local().Format(time.DateTime))
-	}
+// describe returns what is safe for a terminal, and a detail that is not.
+func (p *eventPrinter) describe(e event.Event) (c colour, what, detail string) {
+	what = text.Safe(e.Target)
 	switch e.Kind {
 	case event.Start:
 		c, detail = bold, fmt.Sprintf("session %.*s, %s", shortID, e.Session, e.Time.Local().Format(time.DateOnly))
@@ -142,6 +140,15 @@ func (p *eventPrinter) print(e event.Event) {
 		c = yellow
 	case event.DNS, event.Connect, event.Syscall, event.Share, event.Publish, event.Boundary:
 	}
+	return c, what, detail
+}
+
+func (p *eventPrinter) print(e event.Event) {
+	when := e.Time.Local().Format(time.TimeOnly)
+	if p.all {
+		when = fmt.Sprintf("%.*s %s", shortID, text.Safe(e.Session), e.Time.Local().Format(time.DateTime))
+	}
+	c, what, detail := p.describe(e)
 	detail = strings.Join(slices.DeleteFunc([]string{detail, e.Reason, e.Rule}, func(s string) bool { return s == "" }), "; ")
 	if e.Verdict != nil {
 		indent := len(what) - len(strings.TrimLeft(what, " "))

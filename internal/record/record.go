@@ -108,7 +108,8 @@ func (r *Record) SeqAt(when time.Time) (int64, error) {
 		}
 		if err != nil {
 			return 0, err
-		} else if len(page) == 0 || e.Time.After(when) {
+		}
+		if len(page) == 0 || e.Time.After(when) {
 			high = middle - 1
 		} else {
 			low = middle
