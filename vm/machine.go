@@ -28,6 +28,8 @@ const (
 	maxSilence = 180
 	// grace is what a guest gets to do as it is told, before its power is cut.
 	grace = 30 * time.Second
+	// lastWordsWait is for what is left in the console's pipe once the machine has stopped.
+	lastWordsWait = 250 * time.Millisecond
 )
 
 // A machine is a guest that has booted.
@@ -125,6 +127,8 @@ func (m *machine) start(driver Driver, d Description) (err error) {
 		m.fail(err)
 		m.card.Close()
 		d.Log.Close()
+		// A hypervisor within this process may keep a copy of the pipe, which then has no end.
+		_ = log.SetReadDeadline(time.Now().Add(lastWordsWait)) // it may be closed already
 	}()
 	go m.watch()
 	return nil

@@ -95,8 +95,8 @@ func (t *terminal) typeIn() {
 	defer t.stream.Close()
 	for buf := make([]byte, 4096); ; {
 		n, err := t.slave.Read(buf)
-		if errors.Is(err, io.EOF) && t.shared {
-			n, buf[0], err = 1, t.end, nil // unless it was a hang-up, which measure meets
+		if errors.Is(err, io.EOF) && t.shared && !t.hungUp() {
+			n, buf[0], err = 1, t.end, nil
 		}
 		if err != nil || t.measure() != nil {
 			return
@@ -106,6 +106,17 @@ func (t *terminal) typeIn() {
 			return
 		}
 	}
+}
+
+// hungUp tells a master that was closed from Ctrl-D. A read gives the same for both, and on macOS so does any ioctl.
+func (t *terminal) hungUp() bool {
+	asked := []unix.PollFd{{Events: unix.POLLIN}}
+	err := link.Control(t.slave, func(fd int) error {
+		asked[0].Fd = int32(fd)
+		_, _ = unix.Poll(asked, 0) // then the next read asks again
+		return nil
+	})
+	return err != nil || asked[0].Revents&unix.POLLHUP != 0
 }
 
 func (t *terminal) show() {
