@@ -1,6 +1,6 @@
 module github.com/oxpen/oxpen/vm/apple
 
-go 1.26.8
+go 1.26.0
 
 // packaging/macos/install.sh completes this list in a copy, from oxpen's own.
 require (
