@@ -29,8 +29,8 @@ func (p hostPattern) shared() bool {
 // Paths that open more than their files. "~/" stands for the home.
 var (
 	engineSockets = []string{"/var/run/docker.sock", "/run/docker.sock", "/run/podman/podman.sock", "/run/containerd/containerd.sock", "~/.docker/run/docker.sock", "~/.docker/desktop/docker.sock", "~/.colima/default/docker.sock"}
-	credentials   = []string{"~/.ssh", "~/.aws", "~/.gnupg", "~/.kube", "~/.azure", "~/.netrc", "~/.npmrc", "~/.git-credentials", "~/.docker/config.json", "~/.config/gh", "~/.config/gcloud"}
-	runByTheHost  = []string{"~/bin", "~/go/bin", "~/Library/LaunchAgents", "/etc", "/usr", "/opt"}
+	credentials   = []string{"~/.ssh", "~/.aws", "~/.gnupg", "~/.kube", "~/.azure", "~/.netrc", "~/.npmrc", "~/.git-credentials", "~/.docker/config.json", "~/.config/gh", "~/.config/gcloud", "~/Library/Keychains"}
+	runByTheHost  = []string{"~/bin", "~/go/bin", "~/Library/LaunchAgents", "/etc", "/private/etc", "/usr", "/opt"}
 )
 
 func (w *warnings) risks(l *Layer, home string) {

@@ -101,7 +101,7 @@ func (c *Copies) walk(name string, depth int, top string) {
 func (h Host) resolve(name string) (string, bool) {
 	target, hops := "/", 0
 	for rest := strings.Split(name, "/"); len(rest) > 0; {
-		next := filepath.Join(target, rest[0])
+		next := disk.Spelled(filepath.Join(target, rest[0]))
 		to, err := os.Readlink(next)
 		if rest = rest[1:]; disk.Within(next, h.Root) || hops > 40 {
 			return "", false

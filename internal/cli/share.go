@@ -11,6 +11,7 @@ import (
 
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/control"
+	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/internal/text"
@@ -40,7 +41,7 @@ func (a *app) shareCommand() *cobra.Command {
 			}
 			name, err := filepath.Abs(args[1])
 			if err == nil {
-				name, err = filepath.EvalSymlinks(name)
+				name, err = disk.Real(name)
 			}
 			if err != nil {
 				return fmt.Errorf("cannot share %s: %w", args[1], err)

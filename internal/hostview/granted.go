@@ -49,7 +49,7 @@ func (v *View) showGranted(files policy.Files) error {
 }
 
 func (v *View) checkGrant(name string, write bool) error {
-	if disk.Within(v.host.Home, name) {
+	if disk.Within(v.host.Home, name) || disk.Within(disk.DataVolume, name) {
 		return errors.New("that is all of your home directory")
 	}
 	for _, dir := range v.host.Own {

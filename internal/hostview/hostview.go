@@ -181,7 +181,7 @@ func (v *View) resolve(name string) (target string, links []link, err error) {
 	}
 	target = "/"
 	for rest := strings.Split(name, "/"); len(rest) > 0; {
-		next := filepath.Join(target, rest[0])
+		next := disk.Spelled(filepath.Join(target, rest[0]))
 		if rest = rest[1:]; disk.Within(next, v.host.Root) {
 			return "", links, errInWorkspace
 		}

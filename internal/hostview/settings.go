@@ -39,6 +39,7 @@ func (v *View) seedSettings() {
 		{goEnvFile(v.vars, home), home + "/.config/go/env", goKeys},
 		{home + "/.npmrc", home + "/.npmrc", []string{"registry"}},
 		{configHome(v.vars, home) + "/pip/pip.conf", home + "/.config/pip/pip.conf", pipKeys},
+		{home + "/Library/Application Support/pip/pip.conf", home + "/.config/pip/pip.conf", pipKeys},
 		{home + "/.pip/pip.conf", home + "/.pip/pip.conf", pipKeys},
 		{cargoFrom + "/config.toml", cargo + "/config.toml", []string{"replace-with", "registry", "index"}},
 	} {

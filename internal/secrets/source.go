@@ -59,7 +59,7 @@ func (h Host) resolve(name string) string {
 	if !filepath.IsAbs(name) {
 		name = filepath.Join(h.Home, name)
 	}
-	if target, err := filepath.EvalSymlinks(name); err == nil {
+	if target, err := disk.Real(name); err == nil {
 		return target
 	}
 	return filepath.Clean(name)

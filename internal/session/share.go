@@ -38,7 +38,7 @@ func sharedMount(dir string) (sandbox.Mount, error) {
 // checkShare takes a path without links.
 func (p Places) checkShare(name string) error {
 	switch {
-	case disk.Within(p.Home, name):
+	case disk.Within(p.Home, name), disk.Within(disk.DataVolume, name):
 		return hint.With(errors.New("all of the home directory cannot be shared"), "name the files that are needed")
 	case slices.ContainsFunc(append(p.own(), "/proc", "/sys", "/dev"), func(dir string) bool { return disk.Within(name, dir) || disk.Within(dir, name) }):
 		return errors.New("oxpen's own files and the kernel's cannot be shared")

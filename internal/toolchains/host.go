@@ -34,7 +34,7 @@ func (h Host) outside(name string) (target string, ok bool) {
 	if !filepath.IsAbs(name) || disk.Within(filepath.Clean(name), h.Root) {
 		return "", false
 	}
-	target, err := filepath.EvalSymlinks(name)
+	target, err := disk.Real(name)
 	return target, err == nil && !disk.Within(target, h.Root)
 }
 

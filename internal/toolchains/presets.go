@@ -147,8 +147,9 @@ func (h Host) netrc(machine string) *url.Userinfo {
 }
 
 func python(d *draft) {
+	const onMac = "/Library/Application Support/pip/pip.conf"
 	var index, extra string
-	for _, file := range []string{"/etc/pip.conf", filepath.Join(d.Home, ".pip/pip.conf"), filepath.Join(d.configHome(), "pip/pip.conf")} {
+	for _, file := range []string{"/etc/pip.conf", onMac, filepath.Join(d.Home, ".pip/pip.conf"), filepath.Join(d.configHome(), "pip/pip.conf"), d.Home + onMac} {
 		config := settings(d.read(file))
 		index = cmp.Or(config["install.index-url"], config["global.index-url"], index)
 		extra = cmp.Or(config["install.extra-index-url"], config["global.extra-index-url"], extra)

@@ -1,0 +1,3 @@
+package disk
+
+func spelled(name string) string { return name }
