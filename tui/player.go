@@ -55,6 +55,7 @@ type player struct {
 	playing, ticking, skipIdle bool
 	speed                      int // an index of speeds
 	ticked                     time.Time
+	nextFrame                  func() tea.Cmd
 
 	panX, panY int // of the terminal; panY counts from where it would be by itself
 	diffRows   []diffRow
@@ -99,7 +100,7 @@ func newPlayer(ctx context.Context, s story.Session) (*player, error) {
 	}
 	p := &player{
 		ctx: ctx, projector: &projector{Session: s, clock: clock}, name: s.Name, clock: clock, events: s.Totals.Events,
-		onSummary: true, focus: eventsStage, lower: eventsStage, skipIdle: true, speed: 2, moves: []move{toElapsed(0)},
+		onSummary: true, focus: eventsStage, lower: eventsStage, skipIdle: true, speed: 2, nextFrame: nextFrame, moves: []move{toElapsed(0)},
 	}
 	p.summary, err = s.Summarise(clock)
 	p.report(err)
@@ -186,12 +187,15 @@ func (p *player) project() tea.Cmd {
 }
 
 func (p *player) tick() tea.Cmd {
-	const frameTime = time.Second / 25
 	if !p.playing || p.ticking {
 		return nil
 	}
 	p.ticking = true
-	return tea.Tick(frameTime, func(now time.Time) tea.Msg { return frameDue(now) })
+	return p.nextFrame()
+}
+
+func nextFrame() tea.Cmd {
+	return tea.Tick(time.Second/25, func(now time.Time) tea.Msg { return frameDue(now) })
 }
 
 // seek leaves it playing or paused, as it is.

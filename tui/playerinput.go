@@ -34,9 +34,10 @@ func (p *player) keyed(k tea.KeyPressMsg) tea.Cmd {
 }
 
 func (p *player) summaryKeyed(key string) bool {
+	const page = 10
 	_, items := p.summaryRows()
-	switch by := steps(key, 10); {
-	case by != 0:
+	switch by := steps(key, page); {
+	case by != 0 && by == max(min(by, page), -page): // g and G go to the session's ends
 		p.chosen = max(min(p.chosen+by, len(items)), 0)
 	case key == "enter" && p.chosen > 0 && p.chosen <= len(items):
 		item := items[p.chosen-1]

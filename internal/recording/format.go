@@ -7,6 +7,7 @@
 package recording
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -164,17 +165,21 @@ func readAt(from io.ReaderAt, p []byte, offset int64) error {
 	return damaged(offset)
 }
 
+func readTop(from io.ReaderAt, block int64) (entry, error) {
+	head := make([]byte, blockHead)
+	if err := readAt(from, head, block); err != nil {
+		return entry{}, err
+	} else if e, _ := parse(head); e.kind == blockTop && e.valid() {
+		return e, nil
+	}
+	return entry{}, damaged(block)
+}
+
 // findBlock returns the offsets of the last block that begins no later than a time, or of the first, and of its key frame.
 func findBlock(from *io.SectionReader, micros int64) (block, key int64, err error) {
-	top := func(i int) (e entry) {
-		head, offset := make([]byte, blockHead), int64(i)*blockSize
-		failure := readAt(from, head, offset)
-		if e, _ = parse(head); failure == nil && (e.kind != blockTop || !e.valid()) {
-			failure = damaged(offset)
-		}
-		if err == nil {
-			err = failure
-		}
+	top := func(i int) entry {
+		e, failure := readTop(from, int64(i)*blockSize)
+		err = cmp.Or(err, failure)
 		return e
 	}
 	blocks := int((from.Size()-int64(blockHead))/blockSize) + 1

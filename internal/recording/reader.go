@@ -64,12 +64,15 @@ func (r *Reader) Seek(ctx context.Context, to time.Time) error {
 		return nil
 	}
 	micros := to.UnixMicro()
-	if next, err := r.peek(); r.canvas == nil || micros < r.played || err == nil && next.time <= micros {
+	if afresh := r.canvas == nil || micros < r.played; afresh || r.isFar(micros) {
 		_, key, err := findBlock(r.from, micros)
 		if err != nil {
 			return err
-		} else if r.canvas == nil || micros < r.played || key > r.offset {
+		} else if afresh || key > r.offset {
 			r.offset, r.canvas, r.played, r.partial = key, nil, 0, 0
+			if e, err := r.peek(); err == nil && key > 0 && e.time > micros {
+				return damaged(key) // whoever steps on by Next might never get to the end
+			}
 		}
 	}
 	for {
@@ -82,6 +85,16 @@ func (r *Reader) Seek(ctx context.Context, to time.Time) error {
 			return err
 		}
 	}
+}
+
+// isFar reports whether a later key frame may lie before a time. It spares playback a search at each step.
+func (r *Reader) isFar(micros int64) bool {
+	ahead := r.offset - r.offset%blockSize + minKeyGap
+	if next, err := r.peek(); err != nil || next.time > micros || ahead+int64(blockHead) > r.from.Size() {
+		return false
+	}
+	top, err := readTop(r.from, ahead)
+	return err == nil && top.time <= micros
 }
 
 // play takes a long entry in portions, because a few bytes can wipe the screen many times.
@@ -112,7 +125,7 @@ func (r *Reader) play(ctx context.Context, e entry) error {
 // Next returns when the screen changes next.
 func (r *Reader) Next() (when time.Time, ok bool) {
 	e, err := r.peek()
-	return e.when(), err == nil
+	return time.UnixMicro(max(e.time, r.played)), err == nil
 }
 
 // Progress returns how much of the recording lies before the moment, from 0 to 1.

@@ -403,6 +403,23 @@ func TestSeekGoesOnWhereItWasStopped(t *testing.T) {
 	}
 }
 
+func TestSteppingEndsThoughTimeGoesBack(t *testing.T) {
+	w := &Writer{}
+	w.put(entry{start, 9, sizeData(80, 24)})
+	for _, w.latest = range []int64{20, 5, 30, 1} {
+		w.put(entry{output, 0, []byte("x")})
+	}
+	r, err := Open(section(w.piece))
+	for steps := 0; err == nil && steps < 5; steps++ {
+		if next, more := r.Next(); more {
+			err = r.Seek(t.Context(), next)
+		}
+	}
+	if _, more := r.Next(); err != nil || more || r.Frame().String() != "xxxx" {
+		t.Errorf("it shows %q: %v", r.Frame(), err)
+	}
+}
+
 func TestDamageIsNamed(t *testing.T) {
 	data := forged("text")
 	data[blockHead+entryHead+4] = '?'
