@@ -54,8 +54,8 @@ func TestAgentSessionReplaysToTheSameScreen(t *testing.T) {
 			defer func() { t.Logf("it replays to\n%s", replayed) }()
 			s.until("the same screen", func() bool {
 				seen = s.text()
-				replayed = trimmed(w.Shell("oxpen export first -o ../first.oxpen; oxpen replay first --screen"))
-				return replayed == seen && s.text() == seen
+				replayed = trimmed(w.Shell("oxpen export first -o ../first.oxpen; oxpen replay --screen ../first.oxpen"))
+				return replayed == seen && trimmed(w.Shell("oxpen replay first --screen")) == seen && s.text() == seen
 			})
 			w.Shell("oxpen stop first; chmod 0 ~")
 			defer w.Shell("chmod 700 ~")

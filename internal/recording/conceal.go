@@ -26,6 +26,7 @@ type mark struct {
 
 const (
 	maxHeld    = 64 << 10 // beyond it, what is unsure is masked
+	maxShort   = 3
 	minContext = 256      // text that is kept for a label to be seen
 	maxContext = 16 << 10 // and for a long credential's start
 )
@@ -47,6 +48,7 @@ type ending uint8
 
 const (
 	waitIfUnsure ending = iota
+	showIfShort         // the output has paused, and a letter or three that may begin one must not hold up the screen
 	showIfUnsure        // nothing follows, so it is none
 	maskIfUnsure        // what follows will not be seen
 )
@@ -65,7 +67,7 @@ func (c *concealer) release(emit func(entry), end ending) {
 		switch {
 		case !s.Unsure || end == maskIfUnsure || len(c.held)-at > maxHeld || len(c.marks) > maxHeld:
 			c.mask(s)
-		case end == waitIfUnsure:
+		case end == waitIfUnsure || end == showIfShort && s.To-s.From > maxShort:
 			free = min(free, at)
 		}
 	}

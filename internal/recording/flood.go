@@ -38,15 +38,17 @@ func (a *allowance) take(n int, now time.Time) bool {
 // A stream is the terminal, or one that is piped.
 type stream struct {
 	concealer
-	kind kind
+	kind    kind
+	holds   bool // something, and has not paused since
+	written bool // since the writer last caught up
 
 	skipped  int64 // bytes, since gapBegan
 	gapBegan time.Time
 	tail     []byte // the latest of them, unless those are binary
 }
 
-func (w *Writer) skipping() bool {
-	return slices.ContainsFunc(w.streams[:], func(s stream) bool { return s.skipped > 0 })
+func (w *Writer) unsettled() bool {
+	return slices.ContainsFunc(w.streams[:], func(s stream) bool { return s.skipped > 0 || s.holds })
 }
 
 func (w *Writer) take(s *stream, k kind, data []byte, now time.Time) {
@@ -75,6 +77,7 @@ func (w *Writer) pass(s *stream, data []byte, now time.Time, emit func(entry)) {
 		data = bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n"))
 	}
 	s.add(entry{s.kind, now.UnixMicro(), data}, emit)
+	s.holds, s.written = len(s.held) > 0, true
 	if w.total += int64(len(data)); w.total > maxRunBytes && !w.stopped {
 		w.note(s, now, "the recording ends here, at its limit of 1 GB for a run")
 		w.stopped = true

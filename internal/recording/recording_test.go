@@ -251,6 +251,10 @@ func TestAKillLosesOnlyWhatMayBeginACredential(t *testing.T) {
 	if got := frameAt(t, tape.stored(), noon.Add(3*time.Second)).String(); !strings.HasSuffix(got, "then correct-hor") {
 		t.Errorf("what was held has lost its time: %q", got)
 	}
+	// One letter does not wait for long.
+	for tape.show(" abc\x1b[K"); !strings.HasSuffix(lastScreen(t, tape.stored()), "abc"); {
+		time.Sleep(10 * time.Millisecond)
+	}
 	// A burst is stored in few pieces, and soon.
 	for i := range 1000 {
 		tape.Terminal(fmt.Append(nil, "\r", i, "."))

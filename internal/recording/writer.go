@@ -81,16 +81,22 @@ func (w *Writer) do(f func(now time.Time)) {
 	if f(now); len(w.piece) >= maxPiece || len(w.piece) > 0 && w.pieces.take(1, now) {
 		w.store()
 	}
-	if w.timer == nil && (len(w.piece) > 0 || w.skipping()) {
+	if w.timer == nil && (len(w.piece) > 0 || w.unsettled()) {
 		w.timer = time.AfterFunc(pieceDelay, func() { w.do(w.catchUp) })
 	}
 }
 
 func (w *Writer) catchUp(now time.Time) {
 	for i := range w.streams {
-		if s := &w.streams[i]; now.Sub(s.gapBegan) >= sampleTime {
+		s := &w.streams[i]
+		if now.Sub(s.gapBegan) >= sampleTime {
 			w.endGap(s, now)
 		}
+		if s.holds && !s.written {
+			s.holds = false
+			s.release(w.emit, showIfShort)
+		}
+		s.written = false
 	}
 	w.timer = nil
 	w.store()

@@ -72,5 +72,5 @@ func (s Session) WhyNoRecording() string {
 	case s.Totals.DetailPruned > 0:
 		return "Retention has removed the recording of the terminal."
 	}
-	return "There is no recording of the terminal: the command wrote nothing, or it was not recorded."
+	return "There is no recording: the command wrote nothing, or recording was off."
 }
