@@ -56,9 +56,9 @@ need the files again. A policy's vm.image comes before --image.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&change.Kernel, "kernel", "", "use this `FILE`, one of Debian's linux-image packages, in place of the pinned one")
-	cmd.Flags().StringVar(&change.Image, "image", "", "make `REF|FILE` the default image: a name in a registry, what docker save\nwrites, an OCI layout, or a tar archive of a root")
-	cmd.Flags().BoolVar(&change.Update, "update", false, "look up the image again, and have the next runs install agents and toolchains anew")
+	cmd.Flags().StringVar(&change.Kernel, "kernel", "", "use this Debian linux-image package `FILE` in place of the pinned one")
+	cmd.Flags().StringVar(&change.Image, "image", "", "make `REF|FILE` the default image: a name in a registry, what\ndocker save writes, an OCI layout, or a tar archive of a root")
+	cmd.Flags().BoolVar(&change.Update, "update", false, "look up the image again, and have runs install their tools anew")
 	cmd.Flags().BoolVar(&change.Forget, "forget", false, "forget what --kernel and --image have chosen")
 	return cmd
 }

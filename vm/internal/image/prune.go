@@ -5,7 +5,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/oxpen/oxpen/internal/disk"
 )
@@ -40,6 +43,11 @@ func (c *Cache) discard(s shelf, unwanted func(os.FileInfo) bool) error {
 		switch {
 		case filepath.Ext(name) == ".old":
 			err = errors.Join(err, os.RemoveAll(name))
+		case filepath.Ext(name) == ".new":
+			// If nobody is making it, a kill has left it.
+			if lock, busy := disk.Lock(strings.TrimSuffix(name, ".new")+".lock", unix.LOCK_EX|unix.LOCK_NB); busy == nil {
+				err = errors.Join(err, os.RemoveAll(name), lock.Close())
+			}
 		case gone != nil || !unwanted(info):
 		default:
 			if failure := os.Rename(name, name+".old"); !errors.Is(failure, fs.ErrNotExist) {

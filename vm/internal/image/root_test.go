@@ -249,8 +249,10 @@ func TestALayerIsWholeOrAbsent(t *testing.T) {
 		t.Fatalf("got %v, and kept %q", err, entries(c, layers))
 	}
 	// This is what a kill leaves.
-	draft := c.path(layers, keyOf("a", "go")) + ".new"
-	check(t, errors.Join(os.Mkdir(draft, 0o700), os.WriteFile(filepath.Join(draft, diskFile), []byte("half"), 0o600)))
+	for _, contents := range []string{"go", "never again"} {
+		name := c.path(layers, keyOf("a", contents))
+		check(t, errors.Join(os.Mkdir(name+".new", 0o700), os.WriteFile(name+".new/"+diskFile, []byte("half"), 0o600), os.WriteFile(name+".lock", nil, 0o600)))
+	}
 	for _, key := range [][2]string{{"a", "go"}, {"a", "go"}, {"b", "go"}, {"a", "rust"}} {
 		disk, err := layer(key[0], key[1], nil)
 		if info, missing := os.Stat(disk); err != nil || missing != nil || info.Mode() != 0o400 {
