@@ -28,11 +28,12 @@ func (m *merge) collision(name, leaving string) string {
 			return alike(part, name, other+", which the session has too") + renameOne
 		}
 		twin, err := m.onto.twin(part)
-		if errors.Is(err, errAlias) {
+		switch {
+		case errors.Is(err, errAlias):
 			return alike(part, name, "another that it has") + "; rename it in the session"
-		} else if err != nil {
+		case err != nil:
 			return err.Error()
-		} else if twin == "" || twin == leaving || m.deleted[twin] || m.emptied[twin] {
+		case twin == "" || twin == leaving || m.deleted[twin] || m.emptied[twin]:
 			continue
 		}
 		why := alike(part, name, twin)

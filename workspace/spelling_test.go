@@ -115,6 +115,11 @@ func TestPortableSessionKeepsNamesApart(t *testing.T) {
 		must(t, err)
 		fork, _, err := s.Fork("", "fork")
 		must(t, err)
+		w.sh(w.root, "echo newer >later")
+		synced, _, err := s.Sync(t.Context(), unconfined{}, sandbox.Spec{}, false)
+		if must(t, err); len(synced.Files) != 1 {
+			t.Errorf("a sync brings %v", synced.Files)
+		}
 		for _, each := range []*Session{s, fork} {
 			if got := w.changes(each); got != want || w.sh(each.upper(), "cat */x .oxpen*/x | sort -n") != "9\n10\n" {
 				t.Errorf("%s has %q, and ignores %q", each, got, ignored(each))
@@ -139,13 +144,14 @@ func TestApplyRefusesNamesThatCollide(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			setUp := "mkdir src lib; echo old | tee readme src/a lib/a lib/build build caf\u00e9; ln -s src link; echo /build >.gitignore; echo /lib/build >>.gitignore"
 			w := newMacWorld(t, Rules{}, setUp, append(strings.Fields(c.work), "fine=x")...)
-			before := w.state()
+			state := func() string { return w.sh(w.root, "find . -name .git -prune -o -printf '%p %y %s %i\\n'") }
+			before := state()
 			for _, conflicts := range []Conflicts{StopAtConflicts, SkipConflicts, MarkConflicts} {
 				must(t, locked(w.dir, func(s *Session) error {
 					changes, err := s.Changes()
 					must(t, err)
 					result, err := changes.ApplyWith(Options{Conflicts: conflicts})
-					if conflict, ok := errors.AsType[*ConflictError](err); ok && w.state() == before {
+					if conflict, ok := errors.AsType[*ConflictError](err); ok && state() == before {
 						result.Left = conflict.Conflicts
 					} else if conflicts == StopAtConflicts || err != nil {
 						t.Fatalf("got %v, and\n%s", err, w.state())

@@ -37,7 +37,7 @@ func Folds(dir string) bool {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && other != name {
 			_, err := os.Lstat(filepath.Join(dir, other))
 			// Inodes would not tell: hard links share one, and FUSE may give each spelling its own.
-			return err == nil && !(Lists(filepath.Join(dir, other)) && Lists(filepath.Join(dir, name)))
+			return err == nil && (!Lists(filepath.Join(dir, other)) || !Lists(filepath.Join(dir, name)))
 		}
 	}
 	return false

@@ -191,10 +191,11 @@ func FuzzPull(f *testing.F) {
 
 // FuzzConversation starts from all that a real guest said in a run.
 func FuzzConversation(f *testing.F) {
-	mountsIn := func(t testing.TB) []sandbox.Mount {
-		dir := t.TempDir()
-		t.Cleanup(func() { must(t, disk.RemoveAll(dir)) })
-		must(t, errors.Join(os.Mkdir(dir+"/read", 0o755), os.Mkdir(dir+"/upper", 0o755), os.WriteFile(dir+"/read/file", []byte("host"), 0o644)))
+	mountsIn := func(tb testing.TB) []sandbox.Mount {
+		tb.Helper()
+		dir := tb.TempDir()
+		tb.Cleanup(func() { must(tb, disk.RemoveAll(dir)) })
+		must(tb, errors.Join(os.Mkdir(dir+"/read", 0o755), os.Mkdir(dir+"/upper", 0o755), os.WriteFile(dir+"/read/file", []byte("host"), 0o644)))
 		return []sandbox.Mount{{Kind: sandbox.ReadOnly, Path: "/read", Source: dir + "/read"}, {Kind: sandbox.Overlay, Path: "/repo", Upper: dir + "/upper"}}
 	}
 	var said bytes.Buffer

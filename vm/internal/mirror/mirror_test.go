@@ -110,6 +110,7 @@ func TestSandboxesOfOneVMShareASource(t *testing.T) {
 
 func TestWhatIsCoveredStaysOnTheHost(t *testing.T) {
 	inBothForms(t, func(t *testing.T) {
+		t.Helper()
 		w := newWorld(t, `for d in read write; do mkdir -p $d/repo; echo secret >$d/.env; echo secret >$d/repo/.env; echo shown >$d/open; echo firm >$d/firm; done`)
 		mounts := []sandbox.Mount{{Kind: sandbox.ReadOnly, Path: "/read", Source: w.in("read")}, w.writable("write"), {Kind: sandbox.Protect, Path: "/write/firm"}}
 		for _, name := range []string{"/read/.env", "/write/.env", "/read/repo", "/write/repo", "/write/absent"} {
@@ -147,6 +148,7 @@ func TestMountsThatCannotBeSent(t *testing.T) {
 
 func TestWorkSurvivesADeath(t *testing.T) {
 	inBothForms(t, func(t *testing.T) {
+		t.Helper()
 		w := newWorld(t, "mkdir upper; cd upper; echo 0 | tee both removed hosts")
 		b := w.boot(w.overlay())
 		upper := b.mounts[0].Upper

@@ -133,7 +133,8 @@ func (s spot) remove() error {
 
 func (r *receiver) makeFolder(s spot, e entry) (stamp, error) {
 	want := stamp{Kind: directory, Perm: e.perm, Opaque: e.opaque}
-	if s.now.Kind == absent {
+	switch {
+	case s.now.Kind == absent:
 		if err := s.Mkdir(s.stored, 0o700); err != nil {
 			return want, err
 		}
@@ -143,9 +144,9 @@ func (r *receiver) makeFolder(s spot, e entry) (stamp, error) {
 				return want, err
 			}
 		}
-	} else if s.now == want {
+	case s.now == want:
 		return want, nil
-	} else if s.name == "." {
+	case s.name == ".":
 		return want, s.file.Chmod(e.perm)
 	}
 	sub, err := s.enter(s.name, 0o700)

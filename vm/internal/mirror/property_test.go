@@ -17,20 +17,23 @@ var oddNames = []string{
 	".oxpen~!a", ".OXPEN~~opaque", ".oxpen~~opaque", ".wh..wh..opq", "%41", "!a", strings.Repeat("n", 255),
 }
 
-// scramble does one random thing in a tree. Many fail, as when a rename's target is not empty.
-func scramble(r *rand.Rand, top string, names []string, layered bool) {
-	pick := func() string {
-		name := top
-		for depth := 0; ; depth++ {
-			name = filepath.Join(name, names[r.IntN(len(names))])
-			if entries, _ := os.ReadDir(filepath.Dir(name)); len(entries) > 0 && r.IntN(2) == 0 {
-				name = filepath.Join(filepath.Dir(name), entries[r.IntN(len(entries))].Name())
-			}
-			if info, err := os.Lstat(name); err != nil || !info.IsDir() || depth > 4 || r.IntN(4) == 0 {
-				return name
-			}
+// pickPath gives one that may exist, in a folder that does.
+func pickPath(r *rand.Rand, top string, names []string) string {
+	name := top
+	for depth := 0; ; depth++ {
+		name = filepath.Join(name, names[r.IntN(len(names))])
+		if entries, _ := os.ReadDir(filepath.Dir(name)); len(entries) > 0 && r.IntN(2) == 0 {
+			name = filepath.Join(filepath.Dir(name), entries[r.IntN(len(entries))].Name())
+		}
+		if info, err := os.Lstat(name); err != nil || !info.IsDir() || depth > 4 || r.IntN(4) == 0 {
+			return name
 		}
 	}
+}
+
+// scramble does one random thing in a tree. Many fail, as when a rename's target is not empty.
+func scramble(r *rand.Rand, top string, names []string, layered bool) {
+	pick := func() string { return pickPath(r, top, names) }
 	name := pick()
 	info, err := os.Lstat(name)
 	plain := err != nil || info.IsDir() || info.Mode().IsRegular()
@@ -66,6 +69,7 @@ func scramble(r *rand.Rand, top string, names []string, layered bool) {
 
 func TestRandomChangesArriveWhole(t *testing.T) {
 	inBothForms(t, func(t *testing.T) {
+		t.Helper()
 		for seed := range uint64(3) {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) { randomLife(t, newWorld(t, "mkdir upper"), seed) })
 		}

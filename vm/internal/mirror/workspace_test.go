@@ -13,6 +13,7 @@ import (
 
 func TestWorkInTheGuestIsApplied(t *testing.T) {
 	inBothForms(t, func(t *testing.T) {
+		t.Helper()
 		w := newWorld(t, `mkdir -p repo/dir repo/node_modules; cd repo; echo node_modules >.gitignore
 			echo old | tee readme gone kept dir/a dir/b; echo secret | tee .env node_modules/a`)
 		store, root := workspace.NewStore(w.in("store")), w.in("repo")

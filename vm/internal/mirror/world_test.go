@@ -24,10 +24,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
@@ -75,11 +75,11 @@ func inBothForms(t *testing.T, test func(t *testing.T)) {
 	}
 }
 
-func useForm(t testing.TB, form disk.Form) {
-	t.Helper()
+func useForm(tb testing.TB, form disk.Form) {
+	tb.Helper()
 	was := disk.DefaultForm
 	disk.DefaultForm = form
-	t.Cleanup(func() { disk.DefaultForm = was })
+	tb.Cleanup(func() { disk.DefaultForm = was })
 }
 
 func (w *world) in(name string) string { return filepath.Join(w.host, name) }
@@ -195,31 +195,31 @@ func (w *world) overlay(lower ...string) sandbox.Mount {
 }
 
 // picture describes each path of a tree, without the code under test. It puts back the modes that it lifts.
-func picture(t testing.TB, dir string, form disk.Form) map[string]string {
-	t.Helper()
+func picture(tb testing.TB, dir string, form disk.Form) map[string]string {
+	tb.Helper()
 	all := map[string]string{}
 	var look func(name, at string)
 	look = func(name, at string) {
 		info, err := os.Lstat(at)
-		must(t, err)
+		must(tb, err)
 		if need := fs.FileMode(0o500); os.Geteuid() != 0 && (info.IsDir() || info.Mode().IsRegular()) && info.Mode()&need != need {
-			must(t, os.Chmod(at, 0o700))
-			defer func() { must(t, os.Chmod(at, info.Mode())) }()
+			must(tb, os.Chmod(at, 0o700))
+			defer func() { must(tb, os.Chmod(at, info.Mode())) }()
 		}
 		switch mode := info.Mode(); {
 		case form.IsWhiteout(mode):
 			all[name] = "whiteout"
 		case mode.IsRegular():
 			data, err := os.ReadFile(at)
-			must(t, err)
+			must(tb, err)
 			all[name] = fmt.Sprintf("%v %d %s", mode, info.ModTime().UnixNano(), digest(string(data)))
 		case mode.IsDir():
 			f, err := os.Open(at)
-			must(t, err)
+			must(tb, err)
 			names, err := form.List(f)
 			all[name] = fmt.Sprint(mode, form.IsOpaque(f))
 			f.Close()
-			must(t, err)
+			must(tb, err)
 			for child, stored := range names {
 				look(path.Join(name, child), filepath.Join(at, stored))
 			}
@@ -232,16 +232,16 @@ func picture(t testing.TB, dir string, form disk.Form) map[string]string {
 	return all
 }
 
-func samePictures(t testing.TB, got, want map[string]string) {
-	t.Helper()
+func samePictures(tb testing.TB, got, want map[string]string) {
+	tb.Helper()
 	names := slices.Concat(slices.Collect(maps.Keys(got)), slices.Collect(maps.Keys(want)))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if got[name] != want[name] {
-			t.Errorf("%q is %q, want %q", name, got[name], want[name])
+			tb.Errorf("%q is %q, want %q", name, got[name], want[name])
 		}
 	}
-	if t.Failed() {
-		t.FailNow()
+	if tb.Failed() {
+		tb.FailNow()
 	}
 }
 
