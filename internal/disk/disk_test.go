@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"unicode"
+
+	"golang.org/x/text/cases"
 )
 
 func TestFold(t *testing.T) {
@@ -19,6 +22,15 @@ func TestFold(t *testing.T) {
 	} {
 		if alike := Fold(c.a) == Fold(c.b); alike != c.alike {
 			t.Errorf("%q and %q fold to %q and %q", c.a, c.b, Fold(c.a), Fold(c.b))
+		}
+	}
+}
+
+func TestFoldJoinsAllThatUnicodeDoes(t *testing.T) {
+	full := cases.Fold()
+	for r := range rune(0x20000) {
+		if name := string(r); unicode.IsGraphic(r) && Fold(name) != Fold(full.String(name)) {
+			t.Errorf("%+q is not like %+q", name, full.String(name))
 		}
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 )
 
@@ -19,10 +18,24 @@ func Fold(name string) string {
 	if !strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		return strings.ToLower(name)
 	}
-	for _, ignored := range "\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u206a\u206b\u206c\u206d\u206e\u206f\ufeff" {
-		name = strings.ReplaceAll(name, string(ignored), "")
+	// x/text/cases would do this, but its initialisation slows every start.
+	var folded strings.Builder
+	for rest := norm.NFD.String(name); rest != ""; {
+		r, size := utf8.DecodeRuneInString(rest)
+		switch {
+		case r == utf8.RuneError:
+			folded.WriteString(rest[:size])
+		case r >= 0x200c && r <= 0x200f, r >= 0x202a && r <= 0x202e, r >= 0x206a && r <= 0x206f, r == 0xfeff:
+		case r == 'ß' || r == 'ẞ':
+			folded.WriteString("ss")
+		case r >= 0xfb00 && r <= 0xfb17, r == 0x149, r == 0x587, r == 0x1e9a: // each is two letters or three
+			folded.WriteString(norm.NFKD.String(rest[:size]))
+		default:
+			folded.WriteRune(unicode.ToLower(unicode.ToUpper(r)))
+		}
+		rest = rest[size:]
 	}
-	return norm.NFD.String(cases.Fold().String(norm.NFD.String(name)))
+	return norm.NFD.String(folded.String())
 }
 
 // Folds reports whether a folder finds its names in another case too.
