@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sort"
 	"time"
 
@@ -115,7 +116,7 @@ func (s *scanner) peek() (entry, error) {
 	for s.offset < s.from.Size() {
 		top := s.offset - s.offset%blockSize
 		if s.block == nil || s.loaded != top {
-			block := append(s.block[:0], make([]byte, min(blockSize, s.from.Size()-top))...)
+			block := slices.Grow(s.block[:0], blockSize)[:min(blockSize, s.from.Size()-top)]
 			s.block = nil
 			if err := readAt(s.from, block, top); err != nil {
 				return entry{}, err

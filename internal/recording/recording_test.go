@@ -400,7 +400,8 @@ func TestSeekGoesOnWhereItWasStopped(t *testing.T) {
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
 	calls := 0
-	for ; err == nil && r.Seek(stopped, never) != nil; calls++ {
+	for err == nil && r.Seek(stopped, never) != nil {
+		calls++
 	}
 	if f := r.Frame(); err != nil || calls < 3 || f.String() != "  x" || f.Width != screen.MaxWidth || len(f.Lines) != screen.MaxHeight {
 		t.Errorf("after %d calls it shows %q: %v", calls, f, err)

@@ -10,7 +10,10 @@ import (
 )
 
 // A Canvas is no larger than this, in cells.
-const MaxWidth, MaxHeight = 500, 150
+const (
+	MaxWidth  = 500
+	MaxHeight = 150
+)
 
 // A Canvas is a screen that no terminal follows, for a recording. It takes any bytes, in bounded memory,
 // and is not safe for concurrent use.
