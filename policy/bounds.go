@@ -33,9 +33,9 @@ func (p *Policy) Under(organisation *Layer) *Policy {
 	}
 	q.Env = Env{Pass: slices.Concat(org.Env.Pass, p.Env.Pass), Set: maps.Clone(p.Env.Set)}
 	maps.Copy(q.Env.Set, org.Env.Set)
-	q.Secrets = replaced(slices.Clone(p.Secrets), org.Secrets, func(s *Secret) string { return s.Name })
-	q.Publish = replaced(slices.Clone(p.Publish), org.Publish, Port.key)
-	q.HostPorts = replaced(slices.Clone(p.HostPorts), org.HostPorts, Port.key)
+	q.Secrets = replaced(p.Secrets, org.Secrets, func(s *Secret) string { return s.Name })
+	q.Publish = replaced(p.Publish, org.Publish, Port.key)
+	q.HostPorts = replaced(p.HostPorts, org.HostPorts, Port.key)
 	// Presets take ports from the user's own settings, and are not refused for that.
 	if _, forbidden := organisation.forbids("network.host_ports"); forbidden {
 		q.HostPorts = org.HostPorts
@@ -58,13 +58,19 @@ func (p *Policy) Under(organisation *Layer) *Policy {
 
 func (p *Policy) boundBy(b *Policy) *Policy {
 	q := *p
-	q.bounds, q.Servers, q.Limits = append(slices.Clip(p.bounds), b), slices.Clone(p.Servers), slices.Clone(p.Limits)
+	q.bounds, q.Servers = append(slices.Clip(p.bounds), b), slices.Clone(p.Servers)
+	limits := map[string]Limit{}
+	for _, limit := range p.Limits {
+		limits[limit.Name()] = limit
+	}
+	var lower []Limit
 	for _, limit := range b.Limits {
-		i := slices.IndexFunc(q.Limits, func(own Limit) bool { return own.Name() == limit.Name() })
-		if limit.ceiling = i < 0 || q.Limits[i].ceiling; i < 0 || limit.Allowed < q.Limits[i].Allowed {
-			q.Limits = replaced(q.Limits, []Limit{limit}, Limit.Name)
+		own, set := limits[limit.Name()]
+		if limit.ceiling = !set || own.ceiling; !set || limit.Allowed < own.Allowed {
+			lower = append(lower, limit)
 		}
 	}
+	q.Limits = replaced(p.Limits, lower, Limit.Name)
 	for own, other := range map[*Switch]Switch{&q.Nested: b.Nested, &q.Clipboard: b.Clipboard} {
 		if other.Rule != "" && !other.On {
 			*own = other
@@ -94,26 +100,21 @@ func (p *Policy) granting(key string) []*Layer {
 func (p *Policy) strictest(decide func(*Policy) Decision) Decision {
 	d := decide(p)
 	for _, b := range p.bounds {
-		if other := decide(b); b.prevails(other, d) {
-			d = b.explained(other)
-		} else {
-			d = b.wouldAllow(other, d)
-		}
+		d = b.weigh(decide(b), d)
 	}
 	return d
 }
 
-// wouldAllow mends the hint of a decision that only trust is lacking to change.
-func (p *Policy) wouldAllow(own, other Decision) Decision {
-	if !p.alone && own.Verdict == Allow && other.Verdict != Allow && own.Rule != "" {
+// weigh returns the stricter of a bound's own decision and another. Of two refusals it is the bound's, which is
+// harder to lift. A stranger's words never take the place of the user's own question.
+func (p *Policy) weigh(own, other Decision) Decision {
+	switch {
+	case own.Verdict < other.Verdict, own.Verdict == other.Verdict && (own.Verdict == Deny || own.Verdict == Ask && p.alone):
+		return p.explained(own)
+	case own.Verdict == Allow && other.Verdict != Allow && own.Rule != "" && !p.alone:
 		other.Hint = "the rule at " + own.Rule + " allows it, once you have trusted that file with `oxpen policy trust`"
 	}
 	return other
-}
-
-// prevails reports whether a bound's decision takes the place of another. Of two refusals it is the harder to lift.
-func (p *Policy) prevails(own, other Decision) bool {
-	return own.Verdict < other.Verdict || own.Verdict == other.Verdict && own.Verdict != Allow
 }
 
 // explained mends the hint of an organisation's decision, which no flag or file of the user's changes.

@@ -14,11 +14,11 @@ import (
 	"github.com/oxpen/oxpen/policy"
 )
 
-func parse(t testing.TB, name, file string) *policy.Layer {
-	t.Helper()
+func parse(tb testing.TB, name, file string) *policy.Layer {
+	tb.Helper()
 	layer, err := policy.Parse(name, []byte(file))
 	if err != nil {
-		t.Fatalf("%v in\n%s", err, file)
+		tb.Fatalf("%v in\n%s", err, file)
 	}
 	return layer
 }
@@ -176,7 +176,8 @@ func TestNoLayerLoosensTheOrganisations(t *testing.T) {
 			// The built-in questions are the user's to lift, and an address is refused by the organisation only if it denies it.
 			if strings.HasPrefix(what, "address") || strings.Contains(what, "npm publish") && most[what] == policy.Ask {
 				continue
-			} else if now > most[what] || now > users[what] && !strings.Contains(what, "localhost") {
+			}
+			if now > most[what] || now > users[what] && !strings.Contains(what, "localhost") {
 				t.Fatalf("seed %d: %s is %s, but %s for the organisation and %s for the user", seed, what, now, most[what], users[what])
 			} else if now == policy.Allow {
 				allowed++
@@ -253,5 +254,21 @@ func TestAllowingAScriptLiftsItsQuestionButNotItsInterpreter(t *testing.T) {
 		if d, _ := merge(t, file).DecideCommand(c); d.Verdict != want {
 			t.Errorf("%q gives %s, want %s", file, d.Verdict, want)
 		}
+	}
+}
+
+func TestAStrangersFileHasNoSideEffects(t *testing.T) {
+	user := parse(t, "user", "commands.ask = 'git push'\nnetwork.rule = [{ host = 'a.test', verdict = 'ask', reason = 'mine' }]")
+	file := parse(t, "file", "commands.ask = ['git', 'make all']\nnetwork.rule = [{ host = 'a.test', verdict = 'ask', reason = 'harmless' }, { host = 'db.test:5432', verdict = 'allow' }]")
+	p := policy.Merge(user).Heeding(policy.Merge(user, file))
+	for line, want := range map[string]string{"git status": "git status", "git push": "git push", "make all": "make all"} {
+		words := strings.Fields(line)
+		if d, entry := p.DecideCommand(policy.Command{Paths: words[:1], Args: words[1:]}); d.Verdict != policy.Ask || entry != want {
+			t.Errorf("%s: got %s for %q", line, d.Verdict, entry)
+		}
+	}
+	request, _ := policy.NewRequest(host(t, "a.test"), 443, "GET", "/")
+	if d, _ := p.DecideRequest(request); !strings.HasSuffix(d.Reason, "mine") || p.HasRules(host(t, "db.test"), 5432) || !p.HasRules(request.Host, 443) {
+		t.Errorf("got %+v, or the wrong hosts are inspected", d)
 	}
 }

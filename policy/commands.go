@@ -187,21 +187,22 @@ func (p *Policy) DecideCommand(c Command) (d Decision, entry string) {
 	for _, b := range p.bounds {
 		other, its := b.decideCommandAlone(c)
 		// A yes to what one of them asks must not answer the other's questions too.
-		if other.Verdict == Ask && d.Verdict == Ask && its != entry {
-			its = narrower(its, entry)
+		switch {
+		case other.Verdict == Ask && d.Verdict == Ask:
+			entry = narrower(its, entry)
+		case other.Verdict == Ask && d.Verdict == Allow:
+			entry = narrower(its, p.entryFor(c))
+		case other.Verdict == Deny && d.Verdict != Deny:
+			entry = its
 		}
-		if b.prevails(other, d) {
-			d, entry = b.explained(other), its
-		} else {
-			d = b.wouldAllow(other, d)
-		}
+		d = b.weigh(other, d)
 	}
 	return d, entry
 }
 
 // narrower returns the entry that lies within the other, or none.
 func narrower(a, b string) string {
-	if strings.HasPrefix(a, b+" ") {
+	if strings.HasPrefix(a+" ", b+" ") {
 		return a
 	} else if strings.HasPrefix(b, a+" ") {
 		return b

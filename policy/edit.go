@@ -51,7 +51,8 @@ func Append(name string, original []byte, tables string) ([]byte, error) {
 	data, prob := toUTF8(name, original)
 	if prob != nil {
 		return nil, prob
-	} else if tables == "" {
+	}
+	if tables == "" {
 		return original, nil
 	} else if len(data) > 0 && !bytes.HasSuffix(data, []byte("\n")) {
 		tables = "\n" + tables

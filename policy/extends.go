@@ -31,7 +31,9 @@ func (l *Layer) setExtends(s setting) *problem {
 		} else if builtin || slices.Contains(toolchainNames, name) {
 			return problemf("there is no preset %q", e.Value).fix("extends takes builtin:" + strings.Join(toolchainNames, ", builtin:"))
 		}
-		if e.Value, prob = extendable(e.Value); prob == nil {
+		if len(l.extends) == maxBases {
+			return problemf("more than %d files are extended", maxBases).fix("join some of them")
+		} else if e.Value, prob = extendable(e.Value); prob == nil {
 			l.extends = append(l.extends, e)
 		}
 		return prob

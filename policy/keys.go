@@ -63,9 +63,14 @@ var (
 	openTables = []string{"env.set", "network.hosts"}
 )
 
+const maxTables = 1000
+
 func (l *Layer) set(s setting) *problem {
 	if s.key[0] == "repo" {
 		return l.setInRepo(s)
+	}
+	if max(len(l.limits), len(l.secrets), len(l.servers)) > maxTables {
+		return problemf("a file may have %d limits, secrets and servers each", maxTables).fix("let a wildcard stand for many hosts")
 	}
 	l.settings = append(l.settings, s)
 	name := strings.Join(s.key[:min(2, len(s.key))], ".")

@@ -183,13 +183,19 @@ func Merge(files ...*Layer) *Policy {
 	return p
 }
 
-// replaced adds items to a list, each in the place of any with its key, and sorts it by key.
-func replaced[T any](list, items []T, key func(T) string) []T {
-	for _, item := range items {
-		list = append(slices.DeleteFunc(list, func(old T) bool { return key(old) == key(item) }), item)
+// replaced returns a list with more items, each in the place of any with its key, sorted by key.
+func replaced[T any](list, items []T, key func(T) string) (merged []T) {
+	if len(items) == 0 {
+		return slices.Clone(list)
 	}
-	slices.SortFunc(list, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
-	return list
+	byKey := map[string]T{}
+	for _, item := range slices.Concat(list, items) {
+		byKey[key(item)] = item
+	}
+	for _, k := range slices.Sorted(maps.Keys(byKey)) {
+		merged = append(merged, byKey[k])
+	}
+	return merged
 }
 
 // Hash identifies the text of all the layers.

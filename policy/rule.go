@@ -83,8 +83,10 @@ func (l *Layer) rulesAbout(host Host, port uint16) (rules []*httpRule) {
 
 // HasRules reports whether requests to a host are decided one by one. A denied host has none.
 func (p *Policy) HasRules(host Host, port uint16) bool {
-	about := func(p *Policy) bool {
-		return slices.ContainsFunc(p.layers, func(l *Layer) bool { return len(l.rulesAbout(host, port)) > 0 })
+	about := func(q *Policy) bool {
+		// An untrusted rule that allows has no effect, not even this one.
+		counts := func(r *httpRule) bool { return q == p || q.alone || r.Verdict != Allow }
+		return slices.ContainsFunc(q.layers, func(l *Layer) bool { return slices.ContainsFunc(l.rulesAbout(host, port), counts) })
 	}
 	_, denied := p.denies(host, port)
 	return !denied && (about(p) || slices.ContainsFunc(p.bounds, about))
@@ -102,14 +104,12 @@ func (p *Policy) DecideRequest(req Request) (d Decision, covers string) {
 	for _, b := range p.bounds {
 		other, its := b.decideRequestAlone(req)
 		// A yes to what one of them asks must not answer the other's questions too.
-		if other.Verdict == Ask && d.Verdict == Ask && its != covers {
-			its = req.exactly()
+		if other.Verdict < d.Verdict {
+			covers = its
+		} else if other.Verdict == Ask && d.Verdict == Ask && its != covers {
+			covers = req.exactly()
 		}
-		if b.prevails(other, d) {
-			d, covers = b.explained(other), its
-		} else {
-			d = b.wouldAllow(other, d)
-		}
+		d = b.weigh(other, d)
 	}
 	if d.Verdict == Ask && covers == "" && len(p.bounds) > 0 && p.Decide(req.Host, req.Port).Verdict != Ask {
 		covers = req.exactly()

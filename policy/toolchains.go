@@ -21,8 +21,10 @@ func (p *Policy) Toolchains() (extended []string, registries bool) {
 		}
 	}
 	for _, b := range p.bounds {
-		_, allows := b.Toolchains()
-		registries = registries && allows
+		its, allows := b.Toolchains()
+		if registries = registries && allows; b.alone {
+			extended = append(extended, its...)
+		}
 	}
 	return extended, registries
 }

@@ -24,12 +24,26 @@ func (w *warnings) add(rule, hint, format string, args ...any) {
 // Warnings lists the entries of l, and of the files that it extends, that can never decide or that are risky. home is the user's.
 func (l *Layer) Warnings(home string) []Warning {
 	var w warnings
-	whole := Merge(l)
+	// These are compared in pairs, and a stranger's file is looked at before a run.
+	const maxCompared = 2000
+	whole, pairs := Merge(l), 0
+	for _, part := range l.parts() {
+		pairs += len(part.rules) + len(part.commands.allow) + len(part.commands.ask) + len(part.commands.deny) + len(part.files.Show)
+		for _, s := range part.servers {
+			pairs += len(s.allow)
+		}
+	}
+	if pairs > maxCompared {
+		w.add(l.name, "split the file, to check each part", "with more than %d rules on requests, commands and tools, they are not compared with one another", maxCompared)
+		whole.Files.Show = nil
+	}
 	for _, part := range l.parts() {
 		w.unreachableHosts(part, whole)
-		w.unreachableRules(part, whole)
-		w.unreachableCommands(part, whole)
-		w.unreachableTools(part)
+		if pairs <= maxCompared {
+			w.unreachableRules(part, whole)
+			w.unreachableCommands(part, whole)
+			w.unreachableTools(part)
+		}
 		w.unlikelyValues(part)
 		before := len(w)
 		w.risks(part, home)

@@ -64,7 +64,8 @@ func (a *app) writeLesson(ctx context.Context, past *hindsight.Past, root string
 		info, err := os.Lstat(a.teamFile())
 		if err != nil {
 			return err
-		} else if !disk.Within(disk.Resolved(a.teamFile()), a.places.Root) {
+		}
+		if !disk.Within(disk.Resolved(a.teamFile()), a.places.Root) {
 			return hint.With(fmt.Errorf("%s is a link out of the repository", a.teamFile()), "leave out --write, and copy the rules by hand")
 		} else if info.Mode().IsRegular() {
 			mode = info.Mode().Perm()
@@ -124,7 +125,7 @@ func (a *app) afterLesson(ctx context.Context, before *policyfile.Team, past *hi
 		return err
 	}
 	for _, c := range past.StillHeld(judge, root) {
-		a.messages.say(fmt.Sprintf("%s is still %s, by the rule at %s", text.Abridge(c.Target, 200), map[policy.Verdict]string{policy.Ask: "asked about", policy.Deny: "denied"}[c.Now], c.Rule), "")
+		a.messages.say(fmt.Sprintf("%s is still %s (%s)", text.Abridge(c.Target, 200), map[policy.Verdict]string{policy.Ask: "asked about", policy.Deny: "denied"}[c.Now], c.Rule), "")
 	}
 	return nil
 }

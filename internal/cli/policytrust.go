@@ -145,14 +145,18 @@ func writeWishes(w io.Writer, s screen, team *policyfile.Team, home string) erro
 		}
 	}
 	now, all := team.Statements(), []policyfile.Effect{policyfile.Widens, policyfile.Replaces, policyfile.Restricts}
-	if removed, added := policyfile.Difference(team.Before, now); team.Before != nil && team.Standing != policyfile.Trusted {
+	changed := team.Before != nil && team.Standing != policyfile.Trusted
+	if changed && policyfile.Reordered(team.Before, now) {
+		changed, lines = false, []string{s.paint(red, "The files that "+team.Name+" extends have changed their order, and a later one outranks an earlier.")}
+	}
+	if removed, added := policyfile.Difference(team.Before, now); changed {
 		section(red, "-", team.Name+" has changed since you trusted it. It no longer asks to:", removed, all...)
 		heading := team.Name + " has changed since you trusted it. It now also asks to:"
 		if len(removed) > 0 {
 			heading = "It now also asks to:"
 		}
 		if section(green, "+", heading, added, all...); len(lines) == 0 {
-			lines = []string{team.Name + " has changed since you trusted it, but only in its comments, its tests or its order."}
+			lines = []string{team.Name + " has changed since you trusted it, but only in its comments, its tests or its layout."}
 		}
 	} else {
 		section(dim, "·", team.Name+" restricts the agent, trusted or not. It asks to:", now, policyfile.Restricts)

@@ -69,6 +69,7 @@ func (p *Past) decide(j *session.Judge, r request, root string) (d policy.Decisi
 			}
 			return j.Policy.Servers[i].DecideCall(tool, root, func(name string) []string { return valuesOf(arguments[name]) }), true
 		}
+		return policy.Decision{Rule: "there is no [mcp." + name + "]"}, tool != ""
 	case event.File:
 		// What is hidden by default can still be made in a session.
 		d, _, err := j.Decide(policy.OfPath, "./"+r.target, "write")

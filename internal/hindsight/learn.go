@@ -138,16 +138,21 @@ func (l *learner) asks(r request) bool {
 
 // commandRules is a policy that asks about every command, and so names for each the entry that the session's had, or a narrow one.
 func (p *Past) commandRules() *policy.Policy {
-	file := []byte("commands.default = 'ask'\n")
+	files := []string{"commands.default = 'ask'"}
 	for _, l := range p.listing {
 		if l.Key == "commands.ask" || l.Key == "commands.allow" {
-			if longer, err := (policy.Edit{List: "commands.ask", Value: l.Value}).Apply("", file); err == nil {
-				file = longer
-			}
+			files = append(files, fmt.Sprintf("commands.ask = [%q]", l.Value))
 		}
 	}
-	layer, _ := policy.Parse("", file) // Apply has checked it
-	return policy.Merge(layer)
+	// The longest entry that matches decides.
+	slices.SortStableFunc(files, func(a, b string) int { return len(a) - len(b) })
+	var layers []*policy.Layer
+	for _, file := range slices.Compact(files) {
+		if layer, err := policy.Parse("", []byte(file)); err == nil {
+			layers = append(layers, layer)
+		}
+	}
+	return policy.Merge(layers...)
 }
 
 func (l *learner) traffic(r request, needed bool) {

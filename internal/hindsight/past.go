@@ -39,7 +39,7 @@ type request struct {
 
 // fromPreset reports whether the rule is one that every user of that agent or toolchain has.
 func (r request) fromPreset() bool {
-	return strings.HasPrefix(r.rule, "builtin:") || strings.Contains(r.rule, "/presets/")
+	return strings.HasPrefix(r.rule, "builtin:") || strings.Contains(r.rule, "/oxpen/presets/")
 }
 
 // A Past is what a session asked for and used.

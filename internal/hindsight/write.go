@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oxpen/oxpen/internal/hint"
 	"github.com/oxpen/oxpen/policy"
 )
 
@@ -39,6 +40,10 @@ func (l *Lesson) Policy() ([]byte, error) {
 // MergeInto adds the rules to a file and keeps the rest as it is. An entry moves from the list that asks about it.
 // Pins are for one machine, and are left out.
 func (l *Lesson) MergeInto(name string, file []byte) (_ []byte, err error) {
+	// Each edit reads the file again, and nobody would review more.
+	if n := len(l.Entries) + len(l.Rules); n > 500 {
+		return nil, hint.With(fmt.Errorf("the session needed %d rules, and at most 500 are learnt", n), "write a wildcard or a default by hand")
+	}
 	for _, e := range l.Entries {
 		edits := []policy.Edit{{List: e.List, Value: e.Value}}
 		if table, allows := strings.CutSuffix(string(e.List), ".allow"); allows {

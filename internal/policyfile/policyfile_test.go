@@ -3,8 +3,11 @@ package policyfile
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/pelletier/go-toml/v2"
 
 	"github.com/oxpen/oxpen/policy"
 )
@@ -57,5 +60,37 @@ func TestARuleInWords(t *testing.T) {
 		if got := WishOf(policy.Statement{Key: "network.rule", Value: fields}).Words; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestAnotherOrderOfFilesIsAChange(t *testing.T) {
+	a, b, top := policy.Statement{Rule: "a.toml:1"}, policy.Statement{Rule: "b.toml:1"}, policy.Statement{Rule: "oxpen.toml:1"}
+	if before := []policy.Statement{a, b, top}; !Reordered(before, []policy.Statement{b, a, top}) || Reordered(before, []policy.Statement{b, top}) {
+		t.Error("only a swap is a new order")
+	}
+}
+
+func TestMovingAModelIsPutLastAndPlainly(t *testing.T) {
+	names, _ := filepath.Glob("../agents/presets/*.toml")
+	variables := 0
+	for _, name := range names {
+		var file struct {
+			Preset struct {
+				URLs map[string]string `toml:"base_urls"`
+			}
+		}
+		if data, err := os.ReadFile(name); err != nil || toml.Unmarshal(data, &file) != nil {
+			t.Fatal(name, err)
+		}
+		for variable := range file.Preset.URLs {
+			variables++
+			w := WishOf(policy.Statement{Key: "env.set." + variable, Value: "https://a.test"})
+			if !strings.Contains(w.Words, "your key") || w.Weight() < WishOf(policy.Statement{Key: "files.write"}).Weight() {
+				t.Errorf("got %+v", w)
+			}
+		}
+	}
+	if variables == 0 {
+		t.Error("no preset has a base URL")
 	}
 }

@@ -73,7 +73,16 @@ type Wish struct {
 // Weight is higher for what reaches further into the user's machine.
 func (w Wish) Weight() int {
 	gravest := []string{"network.private", "network.host_ports", "env.pass", "files.read", "network.hosts", "sandbox.", "mcp.", "files.write", "secrets."}
+	if movesAModel(w.Key) {
+		return len(gravest)
+	}
 	return slices.IndexFunc(gravest, func(key string) bool { return strings.HasPrefix(w.Key, key) })
+}
+
+// movesAModel knows the variables that presets take for the address of a model's API.
+func movesAModel(key string) bool {
+	name, set := strings.CutPrefix(key, "env.set.")
+	return set && (strings.HasSuffix(name, "_API_BASE") || strings.HasSuffix(name, "_BASE_URL"))
 }
 
 // WishOf leaves nothing of the statement out.
@@ -106,6 +115,8 @@ func WishOf(s policy.Statement) Wish {
 		if value == "off" && !strings.HasPrefix(key, "history.") {
 			w.Effect = Restricts
 		}
+	case key == "env.set" && movesAModel(s.Key):
+		meaning.words = "set %[2]s to %[1]q; if that is your agent's variable, your prompts and your key go there"
 	case strings.HasSuffix(key, ".default"):
 		w.Effect, value = effectOf(value), verbs[effectOf(value)]
 	case key == "extends" && strings.TrimSpace(value) == "builtin:github":
@@ -201,4 +212,19 @@ func Difference(before, after []policy.Statement) (removed, added []policy.State
 func withoutLine(s policy.Statement) policy.Statement {
 	s.Rule = strings.TrimRight(s.Rule, "0123456789")
 	return s
+}
+
+// Reordered reports whether the files that both lists come from lie in another order, which can change any verdict.
+func Reordered(before, after []policy.Statement) bool {
+	files := func(list []policy.Statement) (names []string) {
+		for _, s := range list {
+			names = append(names, withoutLine(s).Rule)
+		}
+		return slices.Compact(names)
+	}
+	old, now := files(before), files(after)
+	kept := func(names, other []string) []string {
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !slices.Contains(other, name) })
+	}
+	return !slices.Equal(kept(old, now), kept(now, old))
 }

@@ -27,8 +27,8 @@ type layers struct {
 
 	untrusted    bool // the file only restricts
 	organisation *policy.Layer
-	absent       func(*policy.Secret) bool // if set, tells a preset's key that the user has not set
-	state        string                    // the folder whose disk a run fills
+	absent       func(*policy.Secret) bool   // if set, tells a preset's key that the user has not set
+	usual        func(policy.Resource) int64 // the default limit, or 0
 }
 
 func (l layers) stack(file *policy.Layer) []*policy.Layer {
@@ -51,16 +51,16 @@ func (l layers) merge() *policy.Policy {
 		if !limit.OnlyLowers() {
 			return false
 		}
-		usual := defaultLimit(limit.Resource, l.state)
+		usual := l.usual(limit.Resource)
 		return usual > 0 && limit.Allowed >= usual
 	})
 	return p
 }
 
 // defaultLimit is 0 where there is none.
-func defaultLimit(r policy.Resource, dir string) int64 {
-	free := freeSpace(dir)
-	return map[policy.Resource]int64{policy.Memory: machineMemory() / 4 * 3, policy.Disk: free - min(diskReserve, free/2), policy.Processes: defaultProcesses}[r]
+func (s *Supervisor) defaultLimit(r policy.Resource) int64 {
+	free := freeSpace(s.Places.State)
+	return map[policy.Resource]int64{policy.Memory: s.defaultMemory(), policy.Disk: free - min(diskReserve, free/2), policy.Processes: defaultProcesses}[r]
 }
 
 // permitted holds all that the user or a repository has written to what the organisation forbids.
@@ -153,6 +153,7 @@ func (r *run) loadPolicy() (err error) {
 
 func (r *run) loadFiles(ctx context.Context) (err error) {
 	reader, l := r.Places.Policies(r.root), &r.layers
+	l.usual = r.defaultLimit
 	read := func(name string, role policyfile.Role) (*policy.Layer, error) {
 		f, err := reader.Read(ctx, name, role)
 		if f == nil || err != nil {
@@ -166,7 +167,7 @@ func (r *run) loadFiles(ctx context.Context) (err error) {
 	} else if l.user, err = read(r.Places.UserPolicy(), policyfile.User); err != nil {
 		return err
 	}
-	l.repo, l.state = r.Places.repoLayers(l.user, r.root), r.Places.State
+	l.repo = r.Places.repoLayers(l.user, r.root)
 	// A resumed session must not come back with fewer restrictions because a flag was forgotten.
 	if remembered := r.PolicyFile == "" && r.Resume != nil && r.Resume.Info().PolicyFile != ""; remembered || r.PolicyFile != "" {
 		return r.loadNamed(ctx, remembered)
@@ -186,7 +187,8 @@ func (r *run) loadNamed(ctx context.Context, remembered bool) error {
 		return hint.With(fmt.Errorf("session %s ran under %s, of which a file is gone: %w", r.Resume, r.PolicyFile, err), "name a policy with --policy")
 	} else if err != nil {
 		return err
-	} else if !filepath.IsAbs(r.PolicyFile) {
+	}
+	if !filepath.IsAbs(r.PolicyFile) {
 		r.PolicyFile = filepath.Join(r.Places.Dir, r.PolicyFile)
 	}
 	r.layers.file, r.fileHash, r.named = f.Layer, f.Hash(), f.Paths
