@@ -137,7 +137,7 @@ func (s Step) Own(host Host, above *policy.Policy) (found Presets) {
 	if found.Problems = d.problems; err != nil {
 		return Presets{Problems: append(d.problems, err)}
 	}
-	found.Layers, found.Sources = append(guard, layers...), d.sources
+	found.Layers, found.Sources = slices.Concat(guard, layers), d.sources
 	return found
 }
 

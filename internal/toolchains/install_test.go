@@ -11,6 +11,7 @@ import (
 )
 
 func policyOfText(t *testing.T, text string) *policy.Policy {
+	t.Helper()
 	layer, err := policy.Parse("policy.toml", []byte(text))
 	if err != nil {
 		t.Fatal(err)

@@ -96,7 +96,7 @@ func (c *Cache) entry(ctx context.Context, s shelf, key string, build func(dir s
 	if err := errors.Join(os.RemoveAll(draft), os.Mkdir(draft, 0o700)); err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(draft)
+	defer os.RemoveAll(draft) //nolint:errcheck // pruning tries again
 	if err := build(draft); err != nil {
 		return "", err
 	}

@@ -45,7 +45,7 @@ func NewDisk(name string, size int64) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
+	defer os.Remove(f.Name()) //nolint:errcheck // it is a second name, or nearly empty
 	if err := errors.Join(f.Truncate(size), writeTemplate(f), f.Sync(), f.Close()); err != nil {
 		return err
 	}

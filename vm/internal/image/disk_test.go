@@ -32,6 +32,7 @@ func e2fs(t *testing.T, program string, args ...string) string {
 }
 
 func makeTemplate(t *testing.T) {
+	t.Helper()
 	const uuid = "6f787065-6e00-4000-8000-000000000001"
 	name := filepath.Join(t.TempDir(), "disk")
 	// meta_bg lets it grow without bound, and metadata_csum without writing the new inode tables.

@@ -21,13 +21,17 @@ func fetch(ctx context.Context, c *Cache, deb []byte) error {
 }
 
 // unhurried runs a test with a clock that skips every wait.
-func unhurried(t *testing.T, name string, f func(*testing.T)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, f) })
+func unhurried(f func(*testing.T)) func(*testing.T) {
+	return func(t *testing.T) {
+		t.Helper()
+		synctest.Test(t, f)
+	}
 }
 
 func TestDownloads(t *testing.T) {
 	deb := debOf(t)
-	unhurried(t, "goes on after a break, and is not repeated", func(t *testing.T) {
+	t.Run("goes on after a break, and is not repeated", unhurried(func(t *testing.T) {
+		t.Helper()
 		c, n := newCache(t, serving(deb))
 		n.cutAfter = len(deb)/2 + 1
 		var last Progress
@@ -43,8 +47,9 @@ func TestDownloads(t *testing.T) {
 		} else if last.Done != int64(len(deb)) || last.Total != last.Done {
 			t.Errorf("the last progress was %+v", last)
 		}
-	})
-	unhurried(t, "goes on in a later run", func(t *testing.T) {
+	}))
+	t.Run("goes on in a later run", unhurried(func(t *testing.T) {
+		t.Helper()
 		c, n := newCache(t, nil)
 		n.cutAfter, n.Handler = 100, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			serving(deb)(w, r)
@@ -55,7 +60,7 @@ func TestDownloads(t *testing.T) {
 		if check(t, fetch(t.Context(), c, deb)); !slices.Equal(n.requests, []string{address + " bytes=100-"}) {
 			t.Errorf("it asked for %q", n.requests)
 		}
-	})
+	}))
 	whole := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(deb) })
 	for name, old := range map[string]struct {
 		part   []byte
@@ -65,31 +70,35 @@ func TestDownloads(t *testing.T) {
 		"starts anew if the old part is too long": {append(slices.Clone(deb), 0), serving(deb)},
 		"starts anew if the server has no ranges": {deb[:50], whole},
 	} {
-		unhurried(t, name, func(t *testing.T) {
+		t.Run(name, unhurried(func(t *testing.T) {
+			t.Helper()
 			c, _ := newCache(t, old.server)
 			check(t, os.MkdirAll(c.path(downloads, ""), 0o700))
 			check(t, os.WriteFile(c.path(downloads, sumOf(deb)), old.part, 0o600))
 			check(t, fetch(t.Context(), c, deb))
-		})
+		}))
 	}
-	unhurried(t, "gives up on a server that always breaks at the same place", func(t *testing.T) {
+	t.Run("gives up on a server that always breaks at the same place", unhurried(func(t *testing.T) {
+		t.Helper()
 		c, n := newCache(t, whole)
 		n.cutAfter = 100
 		refused(t, fetch(t.Context(), c, deb), "broke off")
-	})
-	unhurried(t, "gives up on a silent server", func(t *testing.T) {
+	}))
+	t.Run("gives up on a silent server", unhurried(func(t *testing.T) {
+		t.Helper()
 		c, n := newCache(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 		if refused(t, fetch(t.Context(), c, deb), "nothing for a minute"); len(n.requests) != maxTries {
 			t.Errorf("it asked for %q", n.requests)
 		}
-	})
+	}))
 	for status, tries := range map[int]int{http.StatusNotFound: 1, http.StatusForbidden: 1, http.StatusServiceUnavailable: maxTries} {
-		unhurried(t, fmt.Sprint(status), func(t *testing.T) {
+		t.Run(fmt.Sprint(status), unhurried(func(t *testing.T) {
+			t.Helper()
 			c, n := newCache(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
 			if refused(t, fetch(t.Context(), c, deb), fmt.Sprint("files.test answered ", status)); len(n.requests) != tries {
 				t.Errorf("it asked for %q", n.requests)
 			}
-		})
+		}))
 	}
 }
 

@@ -48,7 +48,7 @@ func (f *flattener) writeDisk(out *os.File) error {
 		written <- err
 	}()
 	err := tar2ext4.ConvertTarToExt4(r, out, tar2ext4.MaximumDiskSize(2*maxImage))
-	r.Close()
+	_ = r.Close()                     // it never fails
 	f.progress.tell(f.progress.limit) // an archive's last bytes are not read
 	if cause := <-written; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
 		return cause

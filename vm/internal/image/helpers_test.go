@@ -28,18 +28,18 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
+func check(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
 // refused also wants a remedy.
-func refused(t testing.TB, err error, why string) {
-	t.Helper()
+func refused(tb testing.TB, err error, why string) {
+	tb.Helper()
 	if err == nil || !strings.Contains(err.Error(), why) || hint.Of(err) == "" {
-		t.Errorf("got %v (hint: %s), and not an error with %q and a hint", err, hint.Of(err), why)
+		tb.Errorf("got %v (hint: %s), and not an error with %q and a hint", err, hint.Of(err), why)
 	}
 }
 
@@ -53,13 +53,14 @@ func gzipped(data []byte) []byte {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
 	_, _ = w.Write(data)
-	w.Close()
+	_ = w.Close()
 	return out.Bytes()
 }
 
-func saved(t testing.TB, data []byte) string {
-	name := filepath.Join(t.TempDir(), "file.tar")
-	check(t, os.WriteFile(name, data, 0o600))
+func saved(tb testing.TB, data []byte) string {
+	tb.Helper()
+	name := filepath.Join(tb.TempDir(), "file.tar")
+	check(tb, os.WriteFile(name, data, 0o600))
 	return name
 }
 
@@ -99,7 +100,7 @@ func tarOf(entries ...string) []byte {
 		}
 		_, _ = io.WriteString(w, content)
 	}
-	w.Close()
+	_ = w.Close()
 	return out.Bytes()
 }
 
@@ -131,9 +132,10 @@ func (n *network) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-func newCache(t testing.TB, handler http.Handler) (*Cache, *network) {
+func newCache(tb testing.TB, handler http.Handler) (*Cache, *network) {
+	tb.Helper()
 	n := &network{Handler: handler}
-	return &Cache{Dir: t.TempDir(), Arch: AMD64, Transport: n}, n
+	return &Cache{Dir: tb.TempDir(), Arch: AMD64, Transport: n}, n
 }
 
 // entries lists a shelf, but for its locks.

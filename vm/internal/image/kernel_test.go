@@ -14,12 +14,13 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
-func xzipped(t testing.TB, data []byte) []byte {
+func xzipped(tb testing.TB, data []byte) []byte {
+	tb.Helper()
 	var out bytes.Buffer
 	w, err := xz.WriterConfig{DictCap: 4096}.NewWriter(&out)
-	check(t, err)
+	check(tb, err)
 	_, _ = w.Write(data)
-	check(t, w.Close())
+	check(tb, w.Close())
 	return out.Bytes()
 }
 
@@ -28,16 +29,17 @@ func kernelOf(arch Arch) string {
 }
 
 // debOf returns a small kernel package, whose later entries take the place of earlier ones.
-func debOf(t testing.TB, more ...string) []byte {
+func debOf(tb testing.TB, more ...string) []byte {
+	tb.Helper()
 	const dir = "./lib/modules/6.0/"
 	files := []string{"./boot/vmlinuz-6.0=" + kernelOf(AMD64), dir + "modules.builtin=kernel/fs/ext4/ext4.ko\nkernel/virtio_blk.ko\n"}
 	for name, needs := range map[string]string{
 		"virtio_net": "net_failover", "net_failover": "failover", "failover": "", "virtio-rng": "", "overlay": "", "nf_tables": "", "nft_tproxy": "nf_tables,failover", "unused": "",
 	} {
-		files = append(files, dir+name+".ko.xz="+string(xzipped(t, []byte(program(AMD64, "name="+name+"\x00depends="+needs+"\x00")))))
+		files = append(files, dir+name+".ko.xz="+string(xzipped(tb, []byte(program(AMD64, "name="+name+"\x00depends="+needs+"\x00")))))
 	}
 	deb := []byte("!<arch>\n")
-	for _, m := range [][2]string{{"debian-binary", "2.0\n"}, {"control.tar.xz", "odd"}, {"data.tar.xz", string(xzipped(t, tarOf(append(files, more...)...)))}} {
+	for _, m := range [][2]string{{"debian-binary", "2.0\n"}, {"control.tar.xz", "odd"}, {"data.tar.xz", string(xzipped(tb, tarOf(append(files, more...)...)))}} {
 		deb = fmt.Appendf(deb, "%-48s%-10d`\n%s%s", m[0], len(m[1]), m[1], "\n"[:len(m[1])%2])
 	}
 	return deb

@@ -31,6 +31,7 @@ const tag = "registry.test/team/image:1"
 
 // imageOf has one program beside sh, and a PATH that leads to it through a link.
 func imageOf(t *testing.T, platform string, programs Arch, tool string) v1.Image {
+	t.Helper()
 	system, arch, _ := strings.Cut(platform, "/")
 	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: system, Architecture: arch, Config: v1.Config{Env: []string{"PATH=/bin", "A=b", "odd"}}})
 	check(t, err)
@@ -42,6 +43,7 @@ func imageOf(t *testing.T, platform string, programs Arch, tool string) v1.Image
 }
 
 func indexOf(t *testing.T, arches ...Arch) (index v1.ImageIndex) {
+	t.Helper()
 	index = empty.Index
 	for _, arch := range arches {
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{
@@ -52,6 +54,7 @@ func indexOf(t *testing.T, arches ...Arch) (index v1.ImageIndex) {
 }
 
 func newRegistry(t *testing.T) (*Cache, *network, func(ref string, image remote.Taggable)) {
+	t.Helper()
 	handler := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	c, n := newCache(t, handler)
 	return c, n, func(ref string, image remote.Taggable) {
@@ -63,6 +66,7 @@ func newRegistry(t *testing.T) (*Cache, *network, func(ref string, image remote.
 
 // has returns a check for the results of a call that gives a root.
 func has(t *testing.T, tool string) func(Root, error) {
+	t.Helper()
 	return func(r Root, err error) {
 		t.Helper()
 		if _, missing := os.Stat(r.Disk); err != nil || missing != nil || !slices.Equal(r.Programs, []string{"sh", tool}) || !slices.Equal(r.Env, []string{"PATH=/bin", "A=b"}) {

@@ -41,6 +41,7 @@ type mocks struct {
 }
 
 func newMocks(t *testing.T, w *harness.World) *mocks {
+	t.Helper()
 	m := &mocks{ServeMux: http.NewServeMux(), address: harness.Address()}
 	m.HandleFunc("/", func(rw http.ResponseWriter, r *http.Request) {
 		http.ServeFile(rw, r, filepath.Join(w.Dir, "www", r.Host, r.URL.Path))
@@ -98,6 +99,7 @@ func (m *mocks) taken() string {
 
 // addDeb packs the folder debs/NAME, and lists it at apt.example.com.
 func addDeb(t *testing.T, w *harness.World, name string) {
+	t.Helper()
 	control := "Package: " + name + "\nVersion: 1\nArchitecture: all\nMaintainer: nobody\nDescription: a mock\n"
 	w.Write("debs/"+name+"/DEBIAN/control", control)
 	dir := w.Dir + "/www/apt.example.com/"
@@ -110,6 +112,7 @@ func addDeb(t *testing.T, w *harness.World, name string) {
 
 // addGo serves a made-up release at go.example.com, and returns GOSUMDB for the database that vouches for it.
 func (m *mocks) addGo(t *testing.T, w *harness.World, release string) string {
+	t.Helper()
 	const module, goMod = "golang.org/toolchain", "module golang.org/toolchain\n"
 	version := "v0.0.1-" + release + ".linux-amd64"
 	base := "www/go.example.com/" + module + "/@v/" + version

@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -tags=qemu")
+	_ = os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -tags=qemu")
 	harness.Main(harness.Ordinary, func() { os.Exit(m.Run()) })
 }
 
@@ -41,6 +41,7 @@ func expect(t *testing.T, text string, patterns ...string) {
 }
 
 func newWorld(t *testing.T, programs ...string) (*harness.World, *mocks) {
+	t.Helper()
 	if runtime.GOARCH != "amd64" {
 		t.Skip("only the root image for amd64 has package managers")
 	}

@@ -17,11 +17,11 @@ import (
 )
 
 // Registry serves the root of [Files] under any name and tag. more are tar archives, for further layers.
-func Registry(t testing.TB, arch image.Arch, env []string, more ...[]byte) http.Handler {
-	t.Helper()
+func Registry(tb testing.TB, arch image.Arch, env []string, more ...[]byte) http.Handler {
+	tb.Helper()
 	check := func(err error) {
 		if err != nil {
-			t.Fatal(err)
+			tb.Fatal(err)
 		}
 	}
 	blobs := map[string]*io.SectionReader{}
@@ -31,10 +31,10 @@ func Registry(t testing.TB, arch image.Arch, env []string, more ...[]byte) http.
 		blobs[digest.String()] = io.NewSectionReader(content, 0, size)
 		return v1.Descriptor{MediaType: kind, Digest: digest, Size: size}
 	}
-	_, name := Files(t, arch)
+	_, name := Files(tb, arch)
 	root, err := os.Open(name)
 	check(err)
-	t.Cleanup(func() { root.Close() })
+	tb.Cleanup(func() { root.Close() })
 	config, err := json.Marshal(v1.ConfigFile{OS: "linux", Architecture: string(arch), Config: v1.Config{Env: env}})
 	check(err)
 	m := v1.Manifest{

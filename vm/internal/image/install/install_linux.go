@@ -105,7 +105,7 @@ func (b Backend) asRoot(ctx context.Context, spec sandbox.Spec, network int) (ex
 	if err != nil {
 		return 0, err
 	}
-	defer os.RemoveAll(tmp)
+	defer os.RemoveAll(tmp) //nolint:errcheck // it goes with the machine
 	if err := b.assemble(tmp, spec.Mounts); err != nil {
 		return 0, err
 	}
