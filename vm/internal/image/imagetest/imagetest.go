@@ -20,17 +20,3 @@ func Files(tb testing.TB, arch image.Arch) (kernel, root string) {
 	}
 	return filepath.Join(dir, fmt.Sprintf("kernel-%s.deb", arch)), filepath.Join(dir, fmt.Sprintf("root-%s.tar", arch))
 }
-
-// Prepare does what `oxpen vm prepare` does with those files, in a cache at dir.
-func Prepare(tb testing.TB, dir string, arch image.Arch) *image.Cache {
-	tb.Helper()
-	kernel, root := Files(tb, arch)
-	c := &image.Cache{Dir: dir, Arch: arch}
-	if _, err := c.UseKernel(tb.Context(), kernel); err != nil {
-		tb.Fatal(err)
-	}
-	if _, err := c.UseRoot(tb.Context(), root); err != nil {
-		tb.Fatal(err)
-	}
-	return c
-}
