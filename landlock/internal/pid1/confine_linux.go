@@ -80,6 +80,34 @@ var abis = []landlock.Config{3: landlock.V3, landlock.V4, landlock.V5, landlock.
 // MinABI is the first Landlock ABI that can refuse truncate(2).
 const MinABI = 3
 
+// scopeSignals holds only this thread, which forks every command, and all that descends from it.
+func scopeSignals(nested bool) error {
+	attr := ll.RulesetAttr{Scoped: ll.ScopeSignal}
+	if !nested {
+		// Beside file rules, a layer that does not grant this forbids every move between folders.
+		attr.HandledAccessFS = ll.AccessFSRefer
+	}
+	ruleset, err := ll.LandlockCreateRuleset(&attr, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(ruleset)
+	if !nested {
+		top, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(top)
+		if err := ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: ll.AccessFSRefer, ParentFd: top}, 0); err != nil {
+			return err
+		}
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
 func restrict(root *rootfs.Root, abi int, nested bool) error {
 	if abi < MinABI {
 		return fmt.Errorf("the kernel offers ABI %d", abi)
@@ -87,6 +115,13 @@ func restrict(root *rootfs.Root, abi int, nested bool) error {
 	config := abis[min(abi, len(abis)-1)]
 	// Ports are left to the gateway: the namespace has no other way out.
 	config.HandledAccessNet = 0
+	// Before ABI 8 each thread gets a domain of its own, and could not signal what another thread has forked.
+	if abi < 8 && config.Scoped&ll.ScopeSignal != 0 {
+		config.Scoped &^= ll.ScopeSignal
+		if err := scopeSignals(nested); err != nil {
+			return err
+		}
+	}
 	if nested {
 		// File rules forbid every mount.
 		return config.RestrictScoped()
