@@ -27,33 +27,59 @@ var mayImport = map[string][]string{
 	"internal/agents":     {"policy", "github.com/pelletier/go-toml/v2"},
 	"internal/toolchains": {"policy", "github.com/pelletier/go-toml/v2"},
 	"internal/mcp":        {"policy", "event"},
+	"internal/policyfile": {"policy", "github.com/pelletier/go-toml/v2"},
+	"internal/report":     {"event"},
+	"internal/record":     {"policy", "event", "store", "workspace"},
+	"internal/recording":  {"internal/screen"},
+	"internal/story":      {"event", "workspace", "internal/record"},
+	"internal/page":       {"event", "workspace", "internal/record", "internal/recording", "internal/report", "internal/screen", "internal/story"},
+	"internal/hindsight":  {"policy", "event", "sandbox", "internal/hostview", "internal/policyfile", "internal/session"},
+	"vm":                  {"sandbox", "landlock", "github.com/containers/gvisor-tap-vsock", "gvisor.dev/gvisor", "github.com/hashicorp/yamux", "github.com/creack/pty", "github.com/Microsoft/hcsshim/ext4", "github.com/google/go-containerregistry", "github.com/klauspost/compress", "github.com/ulikunitz/xz"},
 	"internal/trust":      nil,
 	"approvals":           {"policy", "event"},
 	"internal/screen":     {"github.com/charmbracelet/x/vt", "github.com/charmbracelet/x/ansi", "github.com/charmbracelet/ultraviolet"},
-	"internal/console":    {"sandbox", "internal/screen"},
+	"internal/console":    {"sandbox", "internal/recording", "internal/screen"},
 	"internal/control":    {"sandbox", "approvals", "internal/budget"},
-	"internal/attach":     {"sandbox", "internal/screen", "internal/console", "internal/control"},
-	"tui":                 {"event", "approvals", "workspace", "charm.land", "github.com/charmbracelet/x/ansi", "github.com/charmbracelet/colorprofile"},
+	"internal/attach":     {"sandbox", "internal/recording", "internal/screen", "internal/console", "internal/control"},
+	"tui":                 {"event", "approvals", "workspace", "internal/recording", "internal/screen", "internal/story", "charm.land", "github.com/charmbracelet/x/ansi", "github.com/charmbracelet/colorprofile"},
 	"internal/hostview":   {"policy", "sandbox"},
-	"internal/session":    {"policy", "sandbox", "event", "workspace", "approvals", "internal/gateway", "internal/control", "internal/hostview", "internal/agents", "internal/toolchains", "internal/mcp", "internal/budget", "internal/secrets", "internal/trust"},
-	"internal/cli":        {"sandbox", "policy", "event", "workspace", "store", "approvals", "tui", "internal/session", "internal/console", "internal/control", "internal/attach", "github.com/spf13/cobra", "github.com/charmbracelet/x/ansi"},
-	"cmd/oxpen":           {"sandbox", "landlock", "internal/cli"},
+	"internal/session":    {"policy", "sandbox", "event", "workspace", "approvals", "internal/gateway", "internal/control", "internal/hostview", "internal/agents", "internal/toolchains", "internal/mcp", "internal/budget", "internal/secrets", "internal/trust", "internal/policyfile", "internal/recording", "internal/report"},
+	"internal/cli":        {"sandbox", "policy", "event", "workspace", "store", "approvals", "tui", "internal/session", "internal/console", "internal/control", "internal/attach", "internal/hindsight", "internal/page", "internal/policyfile", "internal/record", "internal/recording", "internal/report", "internal/story", "internal/toolchains", "github.com/spf13/cobra", "github.com/charmbracelet/x/ansi"},
+	"cmd/oxpen":           {"sandbox", "landlock", "vm", "internal/cli"},
 }
 
-func TestImports(t *testing.T) {
-	list := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".")
+// listing has a line for each package of the Linux binary, with its imports.
+func listing(t *testing.T, tags string) string {
+	t.Helper()
+	list := exec.Command("go", "list", "-tags", tags, "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".")
 	list.Env = append(os.Environ(), "GOOS=linux", "CGO_ENABLED=0")
 	out, err := list.Output()
 	if err != nil || !strings.Contains(string(out), module+"landlock ") {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
-	for line := range strings.Lines(string(out)) {
+	return string(out)
+}
+
+// The VM's network stack would add 10 ms to every start.
+func TestOnlyATagLinksTheVM(t *testing.T) {
+	for tags, want := range map[string]bool{"": false, "guest": false, "qemu": true} {
+		if got := strings.Contains(listing(t, tags), "gvisor"); got != want {
+			t.Errorf("with the tags %q, the VM's host side is linked: %v", tags, got)
+		}
+	}
+}
+
+func TestImports(t *testing.T) {
+	for line := range strings.Lines(listing(t, "qemu")) {
 		line, ours := strings.CutPrefix(line, module)
 		if !ours {
 			continue
 		}
 		names := strings.Fields(line)
 		part, _, _ := strings.Cut(names[0], "/internal/")
+		if strings.HasPrefix(part, "vm/") {
+			part = "vm"
+		}
 		allowed := slices.Concat(mayImport[part], helpers, []string{part, "golang.org/x"})
 		for _, name := range names[1:] {
 			first, _, _ := strings.Cut(name, "/")
