@@ -23,9 +23,8 @@ type Machine struct {
 	// folder brings back what was not yet copied. Without one, the disk goes with the machine.
 	Session string
 
-	Image    string   // an OCI reference
-	Packages []string // Debian's, to add to it
-	Layer    string   // a disk of programs that lies over the image
+	Image string // an OCI reference
+	Layer string // a disk of programs that lies over the image
 	// Installing has commands run as the machine's root, with their changes to the system kept in Layer.
 	Installing bool
 

@@ -80,7 +80,7 @@ func (s *Supervisor) defaultMemory() int64 {
 
 func (s *Supervisor) describeMachine(p *policy.Policy) sandbox.Machine {
 	return sandbox.Machine{
-		Store: filepath.Join(s.Places.State, "vm"), Image: p.VM.Image.Value, Packages: values(p.VM.Packages),
+		Store: filepath.Join(s.Places.State, "vm"), Image: p.VM.Image.Value,
 		Memory: cmp.Or(limitOn(p, policy.Memory), s.defaultMemory()), Disk: limitOn(p, policy.Disk), CPUs: limitOn(p, policy.CPUs),
 		Notice: s.Notice, Progress: s.Progress, Step: s.Step, Proxy: gateway.HostProxy(),
 	}

@@ -208,7 +208,7 @@ func inBackground[T any](f func() (T, error)) func() (T, error) {
 func (r *run) openSession() (err error) {
 	files := r.policy.Files
 	use := workspace.Run{
-		Command: commandLine(r.concealed(r.Command)), PolicyFile: r.PolicyFile, PolicyHash: r.fileHash, Progress: r.Progress,
+		Command: commandLine(r.concealed(r.Command)), PolicyFile: r.PolicyFile, PolicyHash: r.fileHash, Progress: r.Progress, Detached: r.inVM(),
 		Rules: workspace.Rules{Hide: append(values(files.Hide), r.secretFilesInWorkspace()...), Show: values(files.Show), Protect: values(files.Protect)},
 	}
 	if r.Resume == nil {
@@ -251,6 +251,9 @@ func (r *run) announce(skipped []*sandbox.MountError) {
 	}
 	if unreadable := r.view.Unreadable; len(unreadable) > 0 {
 		r.Notice("you cannot read these, so the sandbox cannot either: "+text.List(unreadable, few), "")
+	}
+	if left := r.view.LeftOut; len(left) > 0 {
+		r.Notice("ignored by git, so not sent to the VM: "+text.List(left, few), "install or build them in the session; `oxpen share` hands over a file")
 	}
 	if r.view.Unsigned {
 		r.Notice("commits in this session are not signed, because your key is out of its reach", "to sign them once they are applied: `git rebase --force-rebase --gpg-sign BASE`")
