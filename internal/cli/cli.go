@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -89,6 +88,7 @@ func (a *app) rootCommand() *cobra.Command {
 		PersistentPreRun: func(*cobra.Command, []string) { a.parsed, a.backend = true, a.backends.named(a.backendName()) },
 	}
 	root.SetVersionTemplate("oxpen {{.Version}}\n")
+	defer addExamples(root, "")
 	if session.Inside() {
 		root.Short, root.Example = "This is an oxpen sandbox: changes stay in the session until the user applies them", ""
 		root.CompletionOptions.DisableDefaultCmd = true
@@ -96,21 +96,20 @@ func (a *app) rootCommand() *cobra.Command {
 		root.AddCommand(a.whyCommand(), requestCommand(), versionCommand())
 		return root
 	}
-	for _, cmd := range slices.Concat([]*cobra.Command{
-		a.runCommand(), a.lsCommand(), a.logCommand(), a.diffCommand(), a.reviewCommand(), a.applyCommand(), a.undoCommand(), a.syncCommand(),
-		a.checkpointsCommand(), a.rewindCommand(), a.forkCommand(), a.rmCommand(), a.gcCommand(),
-		a.attachCommand(), a.execCommand(), a.stopCommand(), a.shareCommand(), a.publishCommand(),
-		a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.grantsCommand(), a.revokeCommand(), a.doctorCommand(),
-	}, a.replayCommands(), a.historyCommands(), a.reportCommands(), a.policyCommands(), a.vmCommands()) {
-		cmd.PreRunE = func(*cobra.Command, []string) error { return a.locate() }
-		if root.AddCommand(cmd); cmd.Name() == "run" || cmd.Name() == "doctor" {
-			a.addBackendFlag(cmd)
-		}
-		if cmd.Name() == "doctor" {
-			a.inOneMachine(cmd)
+	for _, c := range a.chapters() {
+		root.AddGroup(&cobra.Group{ID: c.title, Title: c.title})
+		for _, cmd := range c.commands {
+			cmd.GroupID, cmd.PreRunE = c.title, func(*cobra.Command, []string) error { return a.locate() }
+			if root.AddCommand(cmd); cmd.Name() == "run" || cmd.Name() == "doctor" {
+				a.addBackendFlag(cmd)
+			}
+			if cmd.Name() == "doctor" {
+				a.inOneMachine(cmd)
+			}
 		}
 	}
 	root.AddCommand(a.whyCommand(), requestCommand(), versionCommand())
+	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	// Left alone, it would answer an unknown shell with its help and exit 0.

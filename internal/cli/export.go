@@ -77,8 +77,6 @@ func (a *app) exportCommand() *cobra.Command {
   otlp     the events, as OTLP/JSON logs
 
 The first three hold all that the screen showed, prompts included, unless you give --no-terminal.`,
-		Example: `  oxpen export -o fix.oxpen
-  oxpen export fix --format html --no-terminal -o fix.html`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeRecords,
 		RunE: func(cmd *cobra.Command, args []string) error {

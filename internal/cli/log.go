@@ -35,9 +35,6 @@ func (a *app) logCommand() *cobra.Command {
 
 The results of quick commands that did not fail, and the events that name pieces of the
 terminal's recording, are shown only with --json or their --kind.`,
-		Example: `  oxpen log --denied
-  oxpen log --all --since 7d --grep example.com
-  oxpen log fix.oxpen --tree`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeRecords,
 		RunE: func(cmd *cobra.Command, args []string) error {

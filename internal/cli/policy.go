@@ -15,13 +15,10 @@ import (
 	"github.com/oxpen/oxpen/internal/toolchains"
 )
 
-func (a *app) policyCommands() []*cobra.Command {
+func (a *app) policyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "policy",
-		Short: "Write, check, explain and trust policy files",
-		Example: `  oxpen policy init
-  oxpen policy explain host example.com
-  oxpen policy learn --write`,
+		Use:                        "policy",
+		Short:                      "Write, check, explain and trust policy files",
 		SuggestionsMinimumDistance: 2,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -41,7 +38,7 @@ func (a *app) policyCommands() []*cobra.Command {
 		sub.PreRunE = func(*cobra.Command, []string) error { return a.locate() }
 		cmd.AddCommand(sub)
 	}
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func (a *app) policies() policyfile.Reader { return a.places.Policies(a.places.Root) }
@@ -54,10 +51,9 @@ func errNoTeamFile() error {
 
 func (a *app) initCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "init",
-		Short:   "Write a first oxpen.toml for this repository",
-		Example: "  oxpen policy init",
-		Args:    cobra.NoArgs,
+		Use:   "init",
+		Short: "Write a first oxpen.toml for this repository",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var found []policyfile.Toolchain
 			for _, need := range toolchains.Survey(a.places.Root) {

@@ -24,8 +24,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Long: `Find mistakes, rules that can never match, and risky ones.
 
 Without FILE it checks this repository's file, your own and your organisation's. Only a mistake gives exit code 1.`,
-		Example: "  oxpen policy check\n  oxpen policy check --strict team/base.toml",
-		Args:    cobra.MaximumNArgs(1),
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			files, failure := a.filesToCheck(cmd.Context(), args)
 			warnings := []policy.Warning{}

@@ -25,7 +25,6 @@ func (a *app) learnCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "learn [SESSION|FILE]",
 		Short:             "Print the smallest rules that allow what a session did, and suggest limits",
-		Example:           "  oxpen policy learn\n  oxpen policy learn fix --write",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeSessions,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -38,10 +38,9 @@ func (a *app) showCommand() *cobra.Command {
 	var past string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:     "show",
-		Short:   "Print the merged policy, with the file and line of each entry",
-		Example: "  oxpen policy show\n  oxpen policy show --agent claude\n  oxpen policy show --session fix",
-		Args:    cobra.NoArgs,
+		Use:   "show",
+		Short: "Print the merged policy, with the file and line of each entry",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			listing, err := a.listing(which, past)
 			if err != nil {
@@ -121,12 +120,8 @@ func (a *app) explainCommand() *cobra.Command {
 	var method, access string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "explain host|url|command|path TARGET",
-		Short: "Give the verdict on something, and the rule that decides it",
-		Example: `  oxpen policy explain host db.example.com:5432
-  oxpen policy explain url "DELETE https://api.example.com/repos/web"
-  oxpen policy explain command "git push --force"
-  oxpen policy explain path .env`,
+		Use:       "explain host|url|command|path TARGET",
+		Short:     "Give the verdict on something, and the rule that decides it",
 		ValidArgs: subjects,
 		RunE: func(_ *cobra.Command, args []string) error {
 			subject, target, err := explainArgs(args, method, access)

@@ -28,8 +28,7 @@ func (a *app) testCommand() *cobra.Command {
 
 FILE is this repository's oxpen.toml unless you name one. It is decided alone, without your own file, so the
 answer is the same everywhere. It needs no trust, sandbox or secrets. A failure or a change gives exit code 1.`,
-		Example: "  oxpen policy test\n  oxpen policy test stricter.toml --against fix",
-		Args:    cobra.MaximumNArgs(1),
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flag("against").Changed && against == "" {
 				return usageError{errors.New("--against is empty")}

@@ -28,8 +28,7 @@ func (a *app) trustCommand() *cobra.Command {
 		Long: `See what this repository's oxpen.toml asks for, and let it have that.
 
 Until then only its restrictions apply. Trust is for this checkout and this very text, with the files that it extends.`,
-		Example: "  oxpen policy trust\n  oxpen policy trust --revoke",
-		Args:    cobra.NoArgs,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if revoke {
 				return a.revokeTrust()

@@ -17,7 +17,7 @@ import (
 	"github.com/oxpen/oxpen/tui"
 )
 
-func (a *app) replayCommands() []*cobra.Command {
+func (a *app) replayCommand() *cobra.Command {
 	var transcript, onlyScreen bool
 	cmd := &cobra.Command{
 		Use:   "replay [SESSION|FILE] [flags]",
@@ -50,7 +50,7 @@ Without a terminal it prints a transcript.`,
 	}
 	cmd.Flags().BoolVar(&transcript, "transcript", false, "print the transcript, also on a terminal")
 	cmd.Flags().BoolVar(&onlyScreen, "screen", false, "print only the last screen, as text")
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 // farFuture is after all that a recording can hold.

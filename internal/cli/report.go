@@ -17,7 +17,7 @@ import (
 
 var stateColours = map[report.State]colour{report.Evidenced: green, report.Assumed: yellow, report.Open: red}
 
-func (a *app) reportCommands() []*cobra.Command {
+func (a *app) reportCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "report [SESSION|FILE] [flags]",
@@ -49,7 +49,7 @@ Of a session's several runs, the weakest is shown.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 // claimsOf returns claims even with an error. None of them is then evidenced.

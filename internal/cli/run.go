@@ -28,10 +28,6 @@ func (a *app) runCommand() *cobra.Command {
 Its changes stay in a session until you apply them. It reaches only the hosts that you allow.
 On a terminal, Ctrl-] then d detaches and leaves it running.
 The exit code is the command's own, 124 if a limit stops it, or 125 if oxpen itself fails.`,
-		Example: `  oxpen run claude
-  oxpen run -- go test ./...
-  oxpen run --name fix --allow api.example.com -- my-agent
-  oxpen run --resume fix -- bash`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if req.Command = args; len(args) == 0 {
@@ -62,7 +58,7 @@ The exit code is the command's own, 124 if a limit stops it, or 125 if oxpen its
 	flags.StringArrayVar(&req.Allow, "allow", nil, "let the command reach `HOST[:PORT]`; repeatable")
 	flags.StringArrayVar(&req.Publish, "publish", nil, "open a server inside on your loopback, at `[HOST_PORT:]PORT`; repeatable")
 	flags.StringArrayVar(&req.HostPorts, "host-port", nil, "let the command reach `PORT` on your loopback; repeatable")
-	flags.Var(once{&req.PolicyFile}, "policy", "add the policy in `FILE` to your own")
+	flags.Var(once{&req.PolicyFile}, "policy", "use the policy in `FILE` in the place of the repository's oxpen.toml, and trust it")
 	flags.BoolVarP(&detach, "detach", "d", false, "run in the background, and print the session's id")
 	flags.Var(&a.front.ask, "ask", "what a request that needs approval does: `prompt|wait|deny`\n(default: prompt on a terminal, wait when detached, else deny)")
 	flags.BoolVar(&req.AgentPrompts, "agent-prompts", false, "keep the agent's own permission prompts")

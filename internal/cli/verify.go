@@ -13,10 +13,6 @@ import (
 	"github.com/oxpen/oxpen/internal/text"
 )
 
-func (a *app) historyCommands() []*cobra.Command {
-	return []*cobra.Command{a.exportCommand(), a.verifyCommand()}
-}
-
 // A verdict is `oxpen verify --json`.
 type verdict struct {
 	Session    string       `json:"session"`
