@@ -57,12 +57,6 @@ func (l layers) merge() *policy.Policy {
 	return p
 }
 
-// defaultLimit is 0 where there is none.
-func (s *Supervisor) defaultLimit(r policy.Resource) int64 {
-	free := freeSpace(s.Places.State)
-	return map[policy.Resource]int64{policy.Memory: s.defaultMemory(), policy.Disk: free - min(diskReserve, free/2), policy.Processes: defaultProcesses}[r]
-}
-
 // permitted holds all that the user or a repository has written to what the organisation forbids.
 func (l layers) permitted() (err error) {
 	if l.toolchains, l.agent = nil, nil; l.untrusted {

@@ -54,6 +54,12 @@ func freeSpace(dir string) int64 {
 	return int64(fs.Bavail) * int64(fs.Bsize) //nolint:unconvert // the field's type differs between systems
 }
 
+// defaultLimit is 0 where there is none.
+func (s *Supervisor) defaultLimit(r policy.Resource) int64 {
+	free := freeSpace(s.Places.State)
+	return map[policy.Resource]int64{policy.Memory: s.defaultMemory(), policy.Disk: free - min(diskReserve, free/2), policy.Processes: defaultProcesses}[r]
+}
+
 // limits adds the defaults to the policy's.
 func (r *run) limits() []policy.Limit {
 	limits := slices.Clone(r.policy.Limits)
@@ -64,13 +70,9 @@ func (r *run) limits() []policy.Limit {
 	if r.disk.measured = limitOn(r.policy, policy.Disk)+limitOn(r.policy, policy.FileSize) > 0; r.disk.measured {
 		r.disk.before, _ = r.disk.measure(time.Time{})
 	}
-	for _, l := range []policy.Limit{
-		{Resource: policy.Memory, Allowed: r.defaultMemory()},
-		{Resource: policy.Disk, Allowed: r.disk.free - min(diskReserve, r.disk.free/2)},
-		{Resource: policy.Processes, Allowed: defaultProcesses},
-	} {
-		if l.Rule = budget.DefaultRule; l.Allowed > 0 && limitOn(r.policy, l.Resource) == 0 {
-			limits = append(limits, l)
+	for _, resource := range []policy.Resource{policy.Memory, policy.Disk, policy.Processes} {
+		if allowed := r.defaultLimit(resource); allowed > 0 && limitOn(r.policy, resource) == 0 {
+			limits = append(limits, policy.Limit{Resource: resource, Allowed: allowed, Rule: budget.DefaultRule})
 		}
 	}
 	r.allowed = map[policy.Resource]int64{}

@@ -90,6 +90,10 @@ func (r *run) publishTyped(typed string) (string, error) {
 	if err == nil {
 		err = checkPort(r.policy, port)
 	}
+	if err == nil {
+		asFlag, _ := policy.PortFlags([]string{typed}, nil) // it has just parsed
+		err = r.layers.organisation.Permits(asFlag)
+	}
 	if port.Rule = "oxpen publish"; err != nil {
 		return "", err
 	}
