@@ -159,6 +159,11 @@ func furnish(dir string) error {
 	if err := os.CopyFS(dir+"/docs", os.DirFS("../docs")); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if readme, err := os.ReadFile("../README.md"); err == nil {
+		if err := os.WriteFile(dir+"/README.md", readme, 0o644); err != nil {
+			return err
+		}
+	}
 	return errors.Join(os.WriteFile(dir+"/tests", self, 0o755), os.Chmod(dir, 0o755), os.Mkdir(dir+"/tmp", 0o755))
 }
 
