@@ -2,9 +2,9 @@ package vm
 
 import (
 	"context"
-	"errors"
 	"io"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -14,6 +14,9 @@ import (
 
 func cacheOf(m sandbox.Machine, arch string) *image.Cache {
 	c := &image.Cache{Dir: filepath.Join(m.Store, "images"), Arch: image.Arch(arch), Proxy: m.Proxy}
+	if runtime.GOOS == "linux" {
+		c.HostApt = "/etc/apt"
+	}
 	if m.Step != nil {
 		c.Progress = func(p image.Progress) { m.Step(p.Step, p.Done, p.Total) }
 	}
@@ -43,11 +46,11 @@ func (p parts) environ(own []string) []string {
 // bootParts gets whatever the cache lacks.
 func bootParts(ctx context.Context, m sandbox.Machine, arch string, init *io.SectionReader) (p parts, err error) {
 	c := cacheOf(m, arch)
-	kernel, err := c.Kernel(ctx)
+	root, err := c.Root(ctx, m.Image)
 	if err != nil {
 		return p, err
 	}
-	root, err := c.Root(ctx, m.Image)
+	kernel, err := c.Kernel(ctx, root)
 	if err != nil {
 		return p, err
 	}
@@ -62,14 +65,16 @@ func (b *Backend) Prepare(ctx context.Context, m sandbox.Machine, change sandbox
 	if err := choose(ctx, c, change); err != nil {
 		return sandbox.Image{}, err
 	}
-	// One may be had though the other cannot, and the user learns of both at once.
-	kernel, kernelErr := c.Kernel(ctx)
 	find := c.Root
 	if change.Update {
 		find = c.UpdateRoot
 	}
 	root, err := find(ctx, m.Image)
-	if err = errors.Join(kernelErr, err); err == nil && change.Update {
+	if err != nil {
+		return sandbox.Image{}, err
+	}
+	kernel, err := c.Kernel(ctx, root)
+	if err == nil && change.Update {
 		err = c.DropLayers()
 	}
 	return sandbox.Image{Arch: string(c.Arch), Kernel: kernel.Release, KernelSource: kernel.Source, Source: root.Source, Programs: root.Programs}, err

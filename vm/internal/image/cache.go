@@ -31,6 +31,7 @@ type Cache struct {
 	Arch Arch
 	// The rest is optional.
 	Progress  func(Progress) // called from many goroutines
+	HostApt   string         // the folder of the host's configuration of apt
 	Proxy     func(*url.URL) (*url.URL, error)
 	Transport http.RoundTripper // in place of the host's network
 }

@@ -23,7 +23,7 @@ func TestDebiansKernels(t *testing.T) {
 	for _, arch := range []image.Arch{image.AMD64, image.ARM64} {
 		deb, _ := imagetest.Files(t, arch)
 		c := &image.Cache{Dir: t.TempDir(), Arch: arch, Transport: onlyFile(deb)}
-		k, notPinned := c.Kernel(t.Context())
+		k, notPinned := c.Kernel(t.Context(), image.Root{Contents: image.Contents{Apt: image.Sources{Mirrors: []string{"http://mirror.test"}}}})
 		if notPinned != nil {
 			var err error
 			if k, err = c.UseKernel(t.Context(), deb); err != nil {

@@ -13,10 +13,10 @@ import (
 	"time"
 )
 
-const address = "https://files.test/kernel"
+const address = "https://files.test/file/kernel"
 
 func fetch(ctx context.Context, c *Cache, deb []byte) error {
-	_, err := c.downloadKernel(ctx, blob{address, sumOf(deb), int64(len(deb))})
+	_, err := c.downloadKernel(ctx, pin{"kernel", sumOf(deb), int64(len(deb))}, Sources{Archives: []string{"https://files.test"}})
 	return err
 }
 

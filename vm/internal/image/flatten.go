@@ -138,6 +138,8 @@ func (f *flattener) writeArchive(w *tar.Writer) error {
 		kept, ok := files[at]
 		if !ok {
 			return nil
+		} else if kept.copied != nil {
+			content = io.TeeReader(content, kept.copied)
 		}
 		err := write(kept.names[0], kept.header)
 		if err == nil {

@@ -2,10 +2,12 @@ package image
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/oxpen/oxpen/internal/hint"
@@ -14,13 +16,19 @@ import (
 // The kernel is Debian's cloud build. .ci/vm-fixtures reads its release here.
 const (
 	pinnedRelease = "6.12.122+deb12"
-	// snapshots keeps each file that Debian has ever published, by its SHA-1. A mirror drops a kernel within months.
-	snapshots = "https://archive.example.org/file/"
+	pinnedVersion = "6.12.122-1~deb12u1"
+	pinnedFolder  = "pool/updates/main/l/linux-signed-6.12-" // and the architecture
 )
 
-var pinned = map[Arch]blob{
-	AMD64: {snapshots + "1cce891b7f94c1ff5c8d1be6a02721331f26d145", "95d806d878289b463e581b1e8c186bb657f336befb09d0b89f61955132b5b099", 34455688},
-	ARM64: {snapshots + "f4bda494ac12ab5c02f99ef93e5de7e11a03a696", "66e339f3920d3978ff612ead28147de8594b1c98fcae798b1028faa9280c01d8", 28494628},
+// A pin names a package. Its SHA-1 only finds it in an archive; its SHA-256 decides.
+type pin struct {
+	sha1, sum string
+	size      int64
+}
+
+var pinned = map[Arch]pin{
+	AMD64: {"1cce891b7f94c1ff5c8d1be6a02721331f26d145", "95d806d878289b463e581b1e8c186bb657f336befb09d0b89f61955132b5b099", 34455688},
+	ARM64: {"f4bda494ac12ab5c02f99ef93e5de7e11a03a696", "66e339f3920d3978ff612ead28147de8594b1c98fcae798b1028faa9280c01d8", 28494628},
 }
 
 // modules are loaded at boot, with those that they depend on. A kernel may have them built in.
@@ -59,31 +67,64 @@ func kernelKey(packageSum string) string {
 	return keyOf(parts...)
 }
 
-// Kernel returns the kernel that [Cache.UseKernel] chose, or else the pinned one.
-func (c *Cache) Kernel(ctx context.Context) (Kernel, error) {
+// Kernel returns the kernel that [Cache.UseKernel] chose, or else the pinned one, from where apt in root or on the host would look.
+func (c *Cache) Kernel(ctx context.Context, root Root) (Kernel, error) {
 	chosen, err := c.recall(kernelChoice)
 	switch {
 	case err != nil:
 		return Kernel{}, err
 	case !chosen.Local:
-		return c.downloadKernel(ctx, pinned[c.Arch])
+		return c.downloadKernel(ctx, pinned[c.Arch], root.Apt)
 	case chosen.Key != kernelKey(chosen.Sum) || !touch(c.path(kernels, chosen.Key)):
 		return c.UseKernel(ctx, chosen.Source) // this oxpen needs other modules
 	}
 	return c.loadKernel(chosen)
 }
 
-func (c *Cache) downloadKernel(ctx context.Context, deb blob) (Kernel, error) {
+func (c *Cache) downloadKernel(ctx context.Context, deb pin, image Sources) (Kernel, error) {
+	remedy := "get Debian's package " + c.packageName() + " yourself, and run `oxpen vm prepare --kernel FILE`"
 	_, err := c.entry(ctx, kernels, kernelKey(deb.sum), func(dir string) error {
-		return c.withBlobs(ctx, "downloading the kernel", c.transport(), []blob{deb}, func(files []*io.SectionReader) error {
-			return c.unpackKernel(ctx, files[0], dir)
-		})
+		host := c.hostSources()
+		addresses := c.addressesOf(deb, Sources{slices.Concat(image.Mirrors, host.Mirrors), slices.Concat(image.Archives, host.Archives)})
+		if len(addresses) == 0 {
+			return errors.New("neither the image nor this machine has an apt source to get it from")
+		}
+		var failures []string
+		for _, address := range addresses {
+			via, arrived := c.transportTo(address, c.addressesOf(deb, host)), false
+			err := c.withBlobs(ctx, "downloading the kernel", via, []blob{{address, deb.sum, deb.size}}, func(files []*io.SectionReader) error {
+				arrived = true
+				return c.unpackKernel(ctx, files[0], dir)
+			})
+			if _, local := errors.AsType[*os.PathError](err); arrived || local || ctx.Err() != nil {
+				return err
+			}
+			server, _, _ := strings.Cut(address, "/pool/")
+			failures = append(failures, fmt.Sprintf("%s: %v", strings.TrimSuffix(server, "/file/"+deb.sha1), err))
+		}
+		remedy = "check the network and $HTTP_PROXY, and try again; or " + remedy
+		return fmt.Errorf("no apt source of the image or of this machine gave it (%s)", strings.Join(failures, "; "))
 	})
 	if err != nil {
-		return Kernel{}, hint.With(fmt.Errorf("cannot get the kernel from %s: %w", deb.url, err),
-			"check the network and $HTTPS_PROXY, and try again; or get Debian's package "+c.packageName()+" yourself, and run `oxpen vm prepare --kernel FILE`")
+		return Kernel{}, hint.With(fmt.Errorf("cannot get the kernel: %w", err), remedy)
 	}
 	return c.loadKernel(choice{Key: kernelKey(deb.sum)})
+}
+
+// addressesOf lists where a package may be, each place once. Archives are slow, and come last.
+func (c *Cache) addressesOf(deb pin, s Sources) (addresses []string) {
+	// Some servers take a plus for a space, so apt escapes it too.
+	inPool := strings.ReplaceAll(fmt.Sprintf("/%s%s/%s_%s_%[2]s.deb", pinnedFolder, c.Arch, c.packageName(), pinnedVersion), "+", "%2b")
+	add := func(servers []string, file string) {
+		for _, server := range servers {
+			if !slices.Contains(addresses, server+file) {
+				addresses = append(addresses, server+file)
+			}
+		}
+	}
+	add(s.Mirrors, inPool)
+	add(s.Archives, "/file/"+deb.sha1)
+	return addresses
 }
 
 // UseKernel unpacks one of Debian's linux-image packages, and chooses it for later runs.

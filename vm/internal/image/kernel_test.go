@@ -51,7 +51,7 @@ func TestKernelComesWithItsModulesInOrder(t *testing.T) {
 	_, err := c.UseKernel(t.Context(), file)
 	check(t, err)
 	check(t, os.Remove(file))
-	k, err := c.Kernel(t.Context())
+	k, err := c.Kernel(t.Context(), Root{})
 	check(t, err)
 	if kernel, _ := os.ReadFile(k.Path); k.Release != "6.0" || k.Source != file || string(kernel) != kernelOf(AMD64) {
 		t.Errorf("got %+v", k)
@@ -109,8 +109,9 @@ func TestOnlyThePinnedKernelIsTaken(t *testing.T) {
 	for arch, want := range pinned {
 		c, n := newCache(t, serving(slices.Concat(debOf(t), make([]byte, want.size))))
 		c.Arch = arch
-		_, err := c.Kernel(t.Context())
-		if refused(t, err, "and not "+want.sum); !slices.Equal(n.requests, []string{want.url}) || len(entries(c, kernels)) > 0 {
+		_, err := c.Kernel(t.Context(), Root{Contents: Contents{Apt: Sources{[]string{"http://mirror.test"}, []string{"http://archive.test"}}}})
+		pool := fmt.Sprintf("http://mirror.test/pool/updates/main/l/linux-signed-6.12-%s/linux-image-6.12.122%%2bdeb12-cloud-%[1]s_6.12.122-1~deb12u1_%[1]s.deb", arch)
+		if refused(t, err, "and not "+want.sum); !slices.Equal(n.requests, []string{pool, "http://archive.test/file/" + want.sha1}) || len(entries(c, kernels)) > 0 {
 			t.Errorf("it asked for %q, and kept %q", n.requests, entries(c, kernels))
 		}
 	}

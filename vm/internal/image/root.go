@@ -33,6 +33,7 @@ type Root struct {
 type Contents struct {
 	Env      []string // with a PATH
 	Programs []string // the names in the folders of that PATH
+	Apt      Sources
 }
 
 // The files of a root's entry.
@@ -152,10 +153,12 @@ func (c *Cache) writeRoot(ctx context.Context, dir string, env []string, layers 
 	f := flattener{layers, c.Arch, c.step(ctx, "unpacking the image", 2*sizeOf(layers)), tree{root: newFolder(), limit: maxFiles}, maxImage}
 	if err := f.survey(); err != nil {
 		return c.unfit(err)
-	} else if err := create(filepath.Join(dir, diskFile), f.writeDisk); err != nil {
+	}
+	sources := f.tree.watchSources()
+	if err := create(filepath.Join(dir, diskFile), f.writeDisk); err != nil {
 		return hint.With(err, "check that there is room in "+c.Dir)
 	}
-	contents := Contents{Env: slices.Clone(env)}
+	contents := Contents{Env: slices.Clone(env), Apt: sources()}
 	isPath := func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }
 	if !slices.ContainsFunc(env, isPath) {
 		contents.Env = append(contents.Env, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")

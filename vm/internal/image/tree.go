@@ -2,6 +2,7 @@ package image
 
 import (
 	"archive/tar"
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,6 +27,7 @@ type inode struct {
 	header   tar.Header // with no name
 	place    place
 	children map[string]*link // nil unless it is a folder
+	copied   *bytes.Buffer    // if not nil, it gets the file's contents as the disk is written
 }
 
 // A link is a name in a folder.
