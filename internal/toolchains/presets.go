@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -95,7 +96,11 @@ func npmToken(config map[string]string, r *registry) (base, kind, token string) 
 }
 
 func golang(d *draft) {
-	saved := settings(d.read(cmp.Or(d.getenv("GOENV"), filepath.Join(d.configHome(), "go/env"))))
+	config := d.configHome()
+	if runtime.GOOS == "darwin" {
+		config = filepath.Join(d.Home, "Library/Application Support")
+	}
+	saved := settings(d.read(cmp.Or(d.getenv("GOENV"), filepath.Join(config, "go/env"))))
 	proxies, sums := cmp.Or(d.getenv("GOPROXY"), saved["GOPROXY"]), cmp.Or(d.getenv("GOSUMDB"), saved["GOSUMDB"])
 	if proxies == "" || sums == "" {
 		defaults := d.ask("go", []string{"env", "GOPROXY", "GOSUMDB"}, func(program string) []string {
