@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"time"
@@ -46,10 +47,19 @@ func (s *Supervisor) Provision(ctx context.Context, backend sandbox.Virtual, cha
 }
 
 // installTools gives m the layer that has the run's agent, toolchains and packages, if its image lacks any.
-func (r *run) installTools(ctx context.Context, backend sandbox.Virtual, m *sandbox.Machine, tell func(step string, done, total int64)) error {
+func (r *run) installTools(ctx context.Context, backend sandbox.Virtual, m *sandbox.Machine, tell func(step string, done, total int64)) (err error) {
 	provisioner, ok := backend.(sandbox.Provisioner)
 	if !ok {
 		return nil
+	}
+	// This can take minutes. Ctrl-C must fail the run, which then removes its empty session, and not kill it.
+	if !signal.Ignored(os.Interrupt) {
+		interrupted, stop := signal.NotifyContext(ctx, os.Interrupt)
+		defer stop()
+		defer func() { err = cmp.Or(context.Cause(interrupted), err) }()
+		// A second one kills.
+		context.AfterFunc(interrupted, stop)
+		ctx = interrupted
 	}
 	defer tell("", 0, 0)
 	image, err := provisioner.Prepare(ctx, *m, sandbox.Preparation{})

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -147,4 +148,31 @@ func TestPrepareTakesFiles(t *testing.T) {
 	check(t, os.Remove(w.Dir+"/root.tar"))
 	expect(t, oxpen(t, w, 0, "vm", "prepare"), "^kernel .*"+kernel, "^image   "+w.Dir+"/root.tar ")
 	expect(t, oxpen(t, w, 1, "vm", "prepare", "--update"), "root.tar: no such file")
+}
+
+func TestCtrlCInAnInstallLeavesNoSession(t *testing.T) {
+	w, m := newWorld(t, "qemu-system-x86_64", "tar")
+	kernel, _ := imagetest.Files(t, image.AMD64)
+	w.Write("image/etc/apt/sources.list", "deb [trusted=yes] http://slow.example.com/ ./\n")
+	m.Handle("oci.example.com/", imagetest.Registry(t, image.AMD64, nil, []byte(w.Run("tar", "-C", w.Dir+"/image", "-c", "etc/apt/sources.list"))))
+	direct := w.Env
+	w.Env = append(w.Env[:len(w.Env):len(w.Env)], "HTTPS_PROXY=http://"+m.address)
+	oxpen(t, w, 0, "vm", "prepare", "--kernel", kernel, "--image", "oci.example.com/root:1")
+	w.Env = direct
+	w.Write("home/.config/oxpen/policy.toml", "vm.packages = ['greeter']\nnetwork.hosts.'slow.example.com' = '"+m.address+"'\n")
+	var out strings.Builder
+	cmd, started := w.Command("oxpen", "run", "--backend", "vm", "--name", "cut-short", "true"), make(chan struct{})
+	cmd.Stderr = &out
+	m.HandleFunc("slow.example.com/", func(_ http.ResponseWriter, r *http.Request) {
+		<-started
+		_ = cmd.Process.Signal(os.Interrupt)
+		<-r.Context().Done()
+	})
+	check(t, cmd.Start())
+	close(started)
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 125 {
+		t.Errorf("got %v", err)
+	}
+	expect(t, out.String(), "installing greeter", "interrupt")
+	expect(t, oxpen(t, w, 0, "ls"), "!cut-short")
 }
