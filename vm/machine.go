@@ -26,11 +26,12 @@ const (
 	ownMemory = 320 << 20
 	// maxSilence is how many pulses a guest may miss, or take to boot. They are counted, since the host may have slept.
 	maxSilence = 180
-	// grace is what a guest gets to do as it is told, before its power is cut.
-	grace = 30 * time.Second
 	// lastWordsWait is for what is left in the console's pipe once the machine has stopped.
 	lastWordsWait = 250 * time.Millisecond
 )
+
+// grace is what a guest gets to do as it is told, before its power is cut.
+var grace = 30 * time.Second
 
 // A machine is a guest that has booted.
 type machine struct {
@@ -86,7 +87,11 @@ func (b *Backend) boot(ctx context.Context, config sandbox.Machine, mounts []san
 		return nil, errors.Join(err, m.disk.release(false))
 	}
 	defer context.AfterFunc(ctx, func() { m.fail(ctx.Err()) })()
-	if err := m.connect(token); err != nil {
+	conn, err := m.card.Accept(token)
+	if err == nil {
+		err = m.connect(conn)
+	}
+	if err != nil {
 		err = m.explain(err)
 		m.fail(err)
 		<-m.stopped
@@ -141,7 +146,7 @@ func lastWords(r io.Reader) (words []byte) {
 	for panicked := false; ; {
 		n, err := r.Read(buf)
 		words = append(words, buf[:n]...)
-		if i := bytes.Index(bytes.ToLower(words), []byte("panic")); !panicked && i >= 0 && i < len(words) {
+		if i := bytes.Index(words, []byte("panic")); !panicked && i >= 0 {
 			words, panicked = words[i:], true
 		}
 		if panicked {
@@ -167,11 +172,8 @@ func (m *machine) watch() {
 }
 
 // connect returns when the guest has set itself up.
-func (m *machine) connect(token string) error {
-	conn, err := m.card.Accept(token)
-	if err != nil {
-		return err
-	} else if m.link, err = link.Host(conn); err != nil {
+func (m *machine) connect(conn io.ReadWriteCloser) (err error) {
+	if m.link, err = link.Host(conn); err != nil {
 		return err
 	}
 	context.AfterFunc(m.alive, m.link.Close)

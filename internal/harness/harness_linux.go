@@ -38,14 +38,16 @@ const (
 	ordinaryID = 4242 // when started by root; it needs no account
 )
 
+const command = "github.com/oxpen/oxpen/cmd/oxpen"
+
 var unavailable error
 
 // Main stands in for the body of TestMain. It calls run in the closed namespace, and does not return.
-func Main(user User, run func()) {
+func Main(user User, run func(), more ...Build) {
 	var err error
 	switch os.Getenv(stageVariable) {
 	case "":
-		err = isolate(user)
+		err = isolate(user, more)
 	case stageSetUp:
 		err = setUp(user)
 	default:
@@ -79,7 +81,7 @@ var packages = map[string]string{
 	"bwrap": "bubblewrap", "node": "nodejs", "javac": "default-jdk-headless", "ssh": "openssh-client", "unshare": "util-linux", "python3": "python3-venv",
 	"claude": "@anthropic-ai/claude-code from npm", "codex": "@openai/codex from npm", "gemini": "@google/gemini-cli from npm",
 	"opencode": "opencode-ai from npm", "mcp-server-filesystem": "@modelcontextprotocol/server-filesystem from npm",
-	"certutil": "libnss3-tools", "mvn": "maven",
+	"certutil": "libnss3-tools", "mvn": "maven", "qemu-system-x86_64": "qemu-system-x86", "qemu-system-aarch64": "qemu-system-arm",
 }
 
 // Lacks says what to install, if one of the programs is missing.
@@ -99,7 +101,7 @@ func Lacks(programs ...string) error {
 	return nil
 }
 
-func isolate(user User) error {
+func isolate(user User, more []Build) error {
 	dir, err := os.MkdirTemp("", "oxpen-test-")
 	if err != nil {
 		return err
@@ -111,6 +113,11 @@ func isolate(user User) error {
 	if err := furnish(dir); err != nil {
 		return err
 	}
+	for _, b := range more {
+		if err := b.make(dir); err != nil {
+			return err
+		}
+	}
 	// These two flags name files that the ordinary user may be unable to write.
 	args := slices.DeleteFunc(slices.Clone(os.Args[1:]), func(arg string) bool {
 		return strings.HasPrefix(arg, "-test.testlogfile") || strings.HasPrefix(arg, "-test.gocoverdir")
@@ -118,7 +125,7 @@ func isolate(user User) error {
 	cmd := child(filepath.Join(dir, "tests"), args)
 	cmd.Dir, cmd.Env = dir, []string{
 		stageVariable + "=" + stageSetUp, "PATH=" + dir + "/bin:" + os.Getenv("PATH"),
-		"HOME=" + dir + "/tmp/home", "TMPDIR=" + dir + "/tmp",
+		"HOME=" + dir + "/tmp/home", "TMPDIR=" + dir + "/tmp", emulate, toolsVariable + "=" + os.Getenv(toolsVariable),
 	}
 	attr := cmd.SysProcAttr
 	if attr.Cloneflags = unix.CLONE_NEWNET; os.Geteuid() != 0 {
@@ -141,7 +148,7 @@ func isolate(user User) error {
 // furnish copies all that the tests need to where any user can read it.
 func furnish(dir string) error {
 	defer unix.Umask(unix.Umask(0o022))
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", dir+"/bin/oxpen", "github.com/oxpen/oxpen/cmd/oxpen")
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", dir+"/bin/oxpen", command)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if racing() {
 		build.Env = append(build.Env, "CGO_ENABLED=1", "GOFLAGS="+os.Getenv("GOFLAGS")+" -race")

@@ -24,9 +24,10 @@ type Conn struct {
 	stream *yamux.Stream
 	abort  atomic.Bool // Close is to reset
 
+	writeBy atomic.Pointer[time.Time]
 	writing sync.Mutex
-	out     []byte
-	shut    bool // nothing more can be written
+	out     []byte // what is still owed of a chunk
+	shut    bool   // nothing more can be written
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -44,10 +45,14 @@ const (
 	chunkCost = 32 // of keeping one, besides its bytes
 )
 
-func newConn(stream *yamux.Stream) *Conn {
+func (l *Link) newConn(stream *yamux.Stream) *Conn {
 	c := &Conn{stream: stream, Local: &net.TCPAddr{}, Remote: &net.TCPAddr{}}
 	c.changed.L = &c.mu
-	go c.receive()
+	l.reading.Store(stream, nil)
+	go func() {
+		defer l.reading.Delete(stream)
+		c.receive()
+	}()
 	return c
 }
 
@@ -121,35 +126,52 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	for chunk := range slices.Chunk(p, maxChunk) {
-		if err := c.send(chunk); err != nil {
+		taken, err := c.send(chunk)
+		if taken {
+			n += len(chunk)
+		}
+		if err != nil {
 			return n, err
 		}
-		n += len(chunk)
 	}
 	return n, nil
 }
 
-func (c *Conn) send(chunk []byte) error {
-	if c.shut {
-		return syscall.EPIPE
+func (c *Conn) overdue() bool {
+	by := c.writeBy.Load()
+	return by != nil && !by.IsZero() && !time.Now().Before(*by)
+}
+
+// send reports whether it took the chunk. One that a deadline cuts in two is finished by the next send, or by Close.
+func (c *Conn) send(chunk []byte) (taken bool, err error) {
+	// Yamux heeds the deadline only when it has to wait.
+	if c.overdue() {
+		return false, os.ErrDeadlineExceeded
+	} else if c.shut {
+		return false, syscall.EPIPE
 	}
-	c.out = append(binary.BigEndian.AppendUint16(c.out[:0], uint16(len(chunk))), chunk...)
+	owed := len(c.out)
+	c.out = append(binary.BigEndian.AppendUint16(c.out, uint16(len(chunk))), chunk...)
 	n, err := c.stream.Write(c.out)
-	timedOut := errors.Is(err, yamux.ErrTimeout)
-	// Nothing can follow half a chunk.
-	if c.shut = len(chunk) == 0 && err == nil || err != nil && (n > 0 || !timedOut); timedOut {
-		return os.ErrDeadlineExceeded
-	} else if err != nil {
-		return syscall.EPIPE
+	if taken = n > owed; !taken {
+		c.out = c.out[:owed]
 	}
-	return nil
+	c.out, c.shut = append(c.out[:0], c.out[n:]...), taken && len(chunk) == 0
+	if errors.Is(err, yamux.ErrTimeout) && c.overdue() {
+		return taken, os.ErrDeadlineExceeded
+	} else if err != nil {
+		c.shut = true
+		return false, syscall.EPIPE
+	}
+	return true, nil
 }
 
 // CloseWrite tells the other end that the data is complete.
 func (c *Conn) CloseWrite() error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	return c.send(nil)
+	_, err := c.send(nil)
+	return err
 }
 
 // SetLinger with zero makes Close reset the connection.
@@ -177,15 +199,18 @@ func (c *Conn) Close() error {
 		c.alarm.Stop()
 	}
 	whole := !c.abort.Load() && c.writing.TryLock() // or a write is cut short
-	shut := c.shut && whole
+	var last []byte
 	if whole {
-		c.shut = true
+		if last = c.out; !c.shut {
+			last = append(last, 0, 0)
+		}
+		c.out, c.shut = nil, true
 		c.writing.Unlock()
 	}
 	go func() {
-		if whole && !shut {
+		if len(last) > 0 {
 			_ = c.stream.SetWriteDeadline(time.Time{}) // it has no failure
-			_, _ = c.stream.Write([]byte{0, 0})        // the other end may be gone
+			_, _ = c.stream.Write(last)                // the other end may be gone
 		}
 		_ = c.stream.Close() // it has no failure
 	}()
@@ -209,13 +234,14 @@ func (c *Conn) SetReadDeadline(t time.Time) error {
 	return nil
 }
 
-// SetWriteDeadline bounds the wait for room. A write that it cuts short is the last.
+// SetWriteDeadline is too.
 func (c *Conn) SetWriteDeadline(t time.Time) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return net.ErrClosed
 	}
+	c.writeBy.Store(&t)
 	return c.stream.SetWriteDeadline(t)
 }
 

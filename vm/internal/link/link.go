@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -35,7 +36,42 @@ const (
 )
 
 // A Link is one end of the connection between the two.
-type Link struct{ session *yamux.Session }
+type Link struct {
+	session *yamux.Session
+	reading sync.Map // has each *yamux.Stream that a Conn reads
+}
+
+// release ends each wait on a stream. While yamux shuts down those spin, and thousands would starve it for minutes.
+func (l *Link) release() {
+	for stream := range l.reading.Range {
+		_ = stream.(*yamux.Stream).SetDeadline(time.Now()) // it has no failure
+	}
+}
+
+// A carrier releases a link's streams before yamux learns of its end.
+type carrier struct {
+	io.ReadWriteCloser
+	link *Link
+}
+
+func (c carrier) Read(p []byte) (n int, err error) {
+	if n, err = c.ReadWriteCloser.Read(p); err != nil {
+		c.link.release()
+	}
+	return n, err
+}
+
+func (c carrier) Write(p []byte) (n int, err error) {
+	if n, err = c.ReadWriteCloser.Write(p); err != nil {
+		c.link.release()
+	}
+	return n, err
+}
+
+func (c carrier) Close() error {
+	c.link.release()
+	return c.ReadWriteCloser.Close()
+}
 
 func config() *yamux.Config {
 	// Either end may stand still for any time: Ctrl-Z stops the supervisor, and a laptop sleeps.
@@ -44,15 +80,17 @@ func config() *yamux.Config {
 }
 
 // Host takes over the host's end.
-func Host(conn io.ReadWriteCloser) (*Link, error) {
-	session, err := yamux.Server(&withoutPings{ReadWriteCloser: conn}, config())
-	return &Link{session}, err
+func Host(conn io.ReadWriteCloser) (l *Link, err error) {
+	l = &Link{}
+	l.session, err = yamux.Server(carrier{&withoutPings{ReadWriteCloser: conn}, l}, config())
+	return l, err
 }
 
 // Guest takes over the guest's end.
-func Guest(conn io.ReadWriteCloser) (*Link, error) {
-	session, err := yamux.Client(conn, config())
-	return &Link{session}, err
+func Guest(conn io.ReadWriteCloser) (l *Link, err error) {
+	l = &Link{}
+	l.session, err = yamux.Client(carrier{conn, l}, config())
+	return l, err
 }
 
 // Open starts a stream.
@@ -61,7 +99,7 @@ func (l *Link) Open(h Header) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := newConn(stream)
+	c := l.newConn(stream)
 	if err := Write(c, h); err != nil {
 		c.Reset()
 		return nil, err
@@ -81,9 +119,9 @@ func (l *Link) Serve(handle func(Header, *Conn)) error {
 			return fmt.Errorf("more than %d streams are open", maxStreams)
 		}
 		handling <- struct{}{}
+		c := l.newConn(stream)
 		go func() {
 			defer func() { <-handling }()
-			c := newConn(stream)
 			if h, err := Read[Header](c, maxHeader); err != nil {
 				c.Reset()
 			} else {
@@ -94,7 +132,10 @@ func (l *Link) Serve(handle func(Header, *Conn)) error {
 }
 
 // Close ends all streams.
-func (l *Link) Close() { _ = l.session.Close() } // it has no failure
+func (l *Link) Close() {
+	l.release()
+	_ = l.session.Close() // it has no failure
+}
 
 // withoutPings reads yamux's frames for it. Yamux starts a goroutine for each ping, without limit, and our guest sends none.
 type withoutPings struct {
