@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 		helper()
 		return
 	}
-	harness.Main(harness.Ordinary, func() { testscript.Main(m, helpers) })
+	harness.Main(harness.Ordinary, func() { testscript.Main(m, helpers) }, harness.QEMU)
 }
 
 // TestScript starts each script in $WORK/repo, where all that git does not ignore is committed. The home is $WORK/home.
