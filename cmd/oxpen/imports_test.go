@@ -34,7 +34,7 @@ var mayImport = map[string][]string{
 	"internal/story":      {"event", "workspace", "internal/record"},
 	"internal/page":       {"event", "workspace", "internal/record", "internal/recording", "internal/report", "internal/screen", "internal/story"},
 	"internal/hindsight":  {"policy", "event", "sandbox", "internal/hostview", "internal/policyfile", "internal/session"},
-	"vm":                  {"sandbox", "landlock", "github.com/containers/gvisor-tap-vsock", "gvisor.dev/gvisor", "github.com/hashicorp/yamux", "github.com/creack/pty", "github.com/Microsoft/hcsshim/ext4", "github.com/google/go-containerregistry", "github.com/klauspost/compress", "github.com/ulikunitz/xz"},
+	"vm":                  {"policy", "sandbox", "landlock", "github.com/containers/gvisor-tap-vsock", "gvisor.dev/gvisor", "github.com/hashicorp/yamux", "github.com/creack/pty", "github.com/Microsoft/hcsshim/ext4", "github.com/google/go-containerregistry", "github.com/klauspost/compress", "github.com/ulikunitz/xz"},
 	"internal/trust":      nil,
 	"approvals":           {"policy", "event"},
 	"internal/screen":     {"github.com/charmbracelet/x/vt", "github.com/charmbracelet/x/ansi", "github.com/charmbracelet/ultraviolet"},
