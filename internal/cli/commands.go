@@ -2,9 +2,16 @@ package cli
 
 import (
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 )
 
 // Commands returns the tree of commands, to be described and not run.
-func Commands() *cobra.Command { return (&app{messages: newMessages(os.Stderr)}).rootCommand() }
+func Commands() *cobra.Command {
+	a := &app{messages: newMessages(os.Stderr)}
+	if runtime.GOOS == "linux" {
+		a.backends.Landlock = missingBackend{} // so that --backend names it as the default
+	}
+	return a.rootCommand()
+}

@@ -10,6 +10,7 @@ import (
 
 // The page has no date, so that it depends on the source alone.
 const head = `.TH OXPEN 1 "" oxpen "User Commands"
+.nr HY 0
 .nh
 .ad l
 .SH NAME
@@ -84,8 +85,13 @@ func describe(b *strings.Builder, cmd *cobra.Command) {
 		}
 	}
 	for line := range strings.Lines(cmd.NonInheritedFlags().FlagUsages()) {
-		flag, usage, _ := strings.Cut(strings.TrimSpace(line), "  ")
-		fmt.Fprintf(b, ".TP\n\\fB%s\\fR\n%s\n", escape(flag), escape(strings.TrimSpace(usage)))
+		// A line that is indented further goes on with the flag above it.
+		if !strings.HasPrefix(line, strings.Repeat(" ", len("  -x, -"))) {
+			flag, usage, _ := strings.Cut(strings.TrimSpace(line), "  ")
+			fmt.Fprintf(b, ".TP\n\\fB%s\\fR\n", escape(flag))
+			line = usage
+		}
+		fmt.Fprintln(b, escape(strings.TrimSpace(line)))
 	}
 	verbatim(b, cmd.Example)
 	// Its subcommands are cobra's, and tell how to install what a package already has.

@@ -10,6 +10,9 @@ import (
 func TestThePageHasEveryCommandWithItsFlags(t *testing.T) {
 	root := cli.Commands()
 	got := page(root)
+	if _, rest, found := strings.Cut(strings.ReplaceAll(got, ".TP\n\\fB\\-", ""), ".TP\n\\fB"); found {
+		t.Errorf("this is shown as a flag: %.40s", rest)
+	}
 	for queue := root.Commands(); len(queue) > 0; queue = queue[1:] {
 		cmd := queue[0]
 		if cmd.Name() != "completion" {
