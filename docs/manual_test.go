@@ -144,7 +144,7 @@ func TestNamedTestsExist(t *testing.T) {
 	}
 	for i, names := range column(t, "docs/security.md", "Test") {
 		if check("docs/security.md", names); len(names) == 0 {
-			t.Errorf("promise %d names no test", i+1)
+			t.Errorf("the promise in row %d names no test", i+1)
 		}
 	}
 	check("docs/toolchains.md", slices.Concat(column(t, "docs/toolchains.md", "Script")...))

@@ -16,8 +16,6 @@ import (
 
 var picturesDir = flag.String("pictures", "", "write the README's pictures into this folder")
 
-const pictureWidth, pictureHeight = 110, 26
-
 const clientBefore = `// Fetches JSON from the service.
 export async function get(url) {
   const response = await fetch(url);
@@ -53,10 +51,10 @@ grep -n fetch src/client.js
 say Looking for settings
 cat .env
 say Editing src/client.js and src/pause.js
-echo 'export const pause = (ms) => new Promise((go) => setTimeout(go, ms));' >src/pause.js
 echo 'export RETRIES=3' >.envrc
 echo 'Requests are tried three times.' >>README
 printf %s '` + clientAfter + `' >src/client.js
+echo 'export const pause = (ms) => new Promise((go) => setTimeout(go, ms));' >src/pause.js
 sleep 0.5
 say Reading the documentation of the service
 curl -so /dev/null http://docs.test/rate-limits
@@ -70,8 +68,8 @@ func (s *shell) shoot(name string, wanted ...string) {
 		s.see(want)
 	}
 	time.Sleep(200 * time.Millisecond)
-	canvas := screen.NewCanvas(pictureWidth, pictureHeight)
 	s.mu.Lock()
+	canvas := screen.NewCanvas(s.screen.Width(), s.screen.Height())
 	canvas.Draw([]byte(strings.ReplaceAll(s.screen.Render(), "\n", "\r\n")))
 	s.mu.Unlock()
 	frame := canvas.Frame()
@@ -85,14 +83,14 @@ func (s *shell) shoot(name string, wanted ...string) {
 	}
 }
 
-// atHome opens a terminal of the pictures' size, in which the user's home is /home/you.
-func (s *shell) atHome() *shell {
+// atHome opens a terminal of that size, in which the user's home is /home/you.
+func (s *shell) atHome(width, height uint16) *shell {
 	s.t.Helper()
 	s = s.another()
 	s.mu.Lock()
-	s.screen.Resize(pictureWidth, pictureHeight)
+	s.screen.Resize(int(width), int(height))
 	s.mu.Unlock()
-	if err := pty.Setsize(s.master, &pty.Winsize{Rows: pictureHeight, Cols: pictureWidth}); err != nil {
+	if err := pty.Setsize(s.master, &pty.Winsize{Rows: height, Cols: width}); err != nil {
 		s.t.Fatal(err)
 	}
 	s.send(`export TERM=xterm-256color COLORTERM=truecolor PATH=/home/you/bin:$PATH; PS1='$ ' exec bwrap --dev-bind / / --tmpfs /home --bind ~ /home/you `+
@@ -110,14 +108,13 @@ func TestPictures(t *testing.T) {
 	s.Write("home/my-project/README", "A client for the service.\n")
 	s.Shell("cd ~/my-project; chmod +x ../bin/my-agent; git init -q; git add .; git commit -qm 'Add the client'; echo TOKEN=made-up >.env")
 
-	agent, other := s.atHome(), s.atHome()
+	agent, other := s.atHome(100, 19), s.atHome(110, 26)
 	other.send("oxpen run -q --name check -- grep -c fetch src/client.js\r", "\n1\r\n", "$ ")
 	agent.send("oxpen run --name retry -- my-agent retry after a 429\r")
 	agent.shoot("prompt", "docs.test:80", armed)
 
 	other.send("oxpen\r")
 	other.shoot("dashboard", "check", "docs.test", "src/client.js")
-	other.send("q")
 
 	agent.send("y", offer)
 	agent.send("r")
@@ -127,8 +124,11 @@ func TestPictures(t *testing.T) {
 	agent.send("\x1b") // all the files again
 	agent.shoot("review", "await pause(1000)", ".envrc")
 
-	other.send("oxpen replay retry\r")
-	other.see("Refusals")
-	other.send("G")
-	other.shoot("replay", "is tried again")
+	reviewer := s.atHome(120, 32)
+	reviewer.send("oxpen replay retry\r")
+	reviewer.see("Refusals")
+	reviewer.send("G")
+	reviewer.see("file 4 of 4")
+	reviewer.send("[")
+	reviewer.shoot("replay", "is tried again", "Events", "import { pause }")
 }
