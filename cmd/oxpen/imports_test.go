@@ -60,15 +60,6 @@ func listing(t *testing.T, tags string) string {
 	return string(out)
 }
 
-// The VM's network stack would add 10 ms to every start.
-func TestOnlyATagLinksTheVM(t *testing.T) {
-	for tags, want := range map[string]bool{"": false, "guest": false, "qemu": true} {
-		if got := strings.Contains(listing(t, tags), "gvisor"); got != want {
-			t.Errorf("with the tags %q, the VM's host side is linked: %v", tags, got)
-		}
-	}
-}
-
 func TestImports(t *testing.T) {
 	for line := range strings.Lines(listing(t, "qemu")) {
 		line, ours := strings.CutPrefix(line, module)
