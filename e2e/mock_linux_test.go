@@ -14,6 +14,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/oxpen/oxpen/e2e/internal/mocks"
 	"github.com/oxpen/oxpen/internal/harness"
 )
 
@@ -63,5 +64,5 @@ func mock(ts *testscript.TestScript, _ bool, args []string) {
 func model(w http.ResponseWriter, r *http.Request, work string) {
 	body, _ := io.ReadAll(r.Body) // a short body has no result in it
 	task, _ := os.ReadFile(work + "/task.sh")
-	anthropic(w, string(body), string(task))
+	mocks.Once(string(task)).Answer(w, r.URL.Path, string(body))
 }
