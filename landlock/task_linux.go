@@ -127,8 +127,13 @@ func (t *task) absolute(dir int32, name string) string {
 }
 
 // perProcess reports whether name leads through a link that each process reads differently.
+// Not all under a folder named dev does: many keep their checkouts in one.
 func perProcess(name string) bool {
-	return strings.Contains(name, "/proc/") || strings.Contains(name, "/dev/")
+	if !strings.Contains(name, "/dev/") {
+		return strings.Contains(name, "/proc/")
+	}
+	clean := path.Clean(name)
+	return strings.Contains(name, "/proc/") || strings.Contains(name, "/dev/fd/") || strings.HasPrefix(clean, "/dev/fd/") || strings.HasPrefix(clean, "/dev/std")
 }
 
 // open opens an absolute path as the task would find it, but does not follow a last link.
