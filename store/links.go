@@ -70,6 +70,9 @@ func (db *DB) Links(q Query, seq int64, n int) ([]event.Link, error) {
 	return page, db.explain(err)
 }
 
+// soundKind gives no known kind to a row that would read as it was written, but that a search would pass over.
+const soundKind = "iif(typeof(kind) = 'text' AND typeof(denied) = 'integer' AND denied IN (0, 1), kind, '?')"
+
 func links(from querier, q Query, seq int64, n int) (page []event.Link, err error) {
 	// Without statistics, SQLite would take the index of all events.
 	index, where := "", "?4 IN ('', kind)"
@@ -83,7 +86,7 @@ func links(from querier, q Query, seq int64, n int) (page []event.Link, err erro
 	if n < 0 {
 		order, n = "seq < ?2 ORDER BY seq DESC", -n
 	}
-	rows, err := from.Query("SELECT seq, kind, denied != 0, hash, body, pruned FROM events "+index+" WHERE session = ?1 AND "+where+" AND "+order+" LIMIT ?3",
+	rows, err := from.Query("SELECT seq, "+soundKind+", denied != 0, hash, body, pruned FROM events "+index+" WHERE session = ?1 AND "+where+" AND "+order+" LIMIT ?3",
 		q.Session, seq, n, string(q.Kind))
 	if err != nil {
 		return nil, err

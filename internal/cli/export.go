@@ -85,6 +85,8 @@ The first three hold all that the screen showed, prompts included, unless you gi
 				format = ext
 			}
 			switch {
+			case filepath.Ext(output) == ".json" && !cmd.Flag("format").Changed:
+				return usageError{hint.With(errors.New("no format ends in .json"), "end the name in .jsonl for the events as JSON Lines, or give --format")}
 			case all[format].write == nil:
 				return usageError{hint.With(fmt.Errorf("there is no format %q", format), "use one of "+strings.Join(slices.Sorted(maps.Keys(all)), ", "))}
 			case output == "":
@@ -99,6 +101,9 @@ The first three hold all that the screen showed, prompts included, unless you gi
 				return err
 			}
 			defer r.Close() //nolint:errcheck // it was only read
+			if isSameFile(r.File, output) {
+				return usageError{hint.With(fmt.Errorf("%s is the bundle that is being read", output), "give -o another name")}
+			}
 			r.NoTerminal = r.NoTerminal || noTerminal
 			return a.export(cmd.Context(), r, all[format], output)
 		},
@@ -111,6 +116,12 @@ The first three hold all that the screen showed, prompts included, unless you gi
 		return slices.Sorted(maps.Keys(exporters())), cobra.ShellCompDirectiveNoFileComp
 	})
 	return cmd
+}
+
+func isSameFile(input, output string) bool {
+	in, inErr := os.Stat(input)
+	out, outErr := os.Stat(output)
+	return output != "-" && inErr == nil && outErr == nil && os.SameFile(in, out)
 }
 
 // export writes a damaged history too, since that may be the very evidence, and then fails.

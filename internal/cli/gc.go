@@ -95,8 +95,9 @@ func (a *app) pruneHistory(ctx context.Context, removed string, dryRun bool) (fr
 			a.messages.list(lines, listLimit)
 		}
 	}
-	if dryRun || len(expired) == 0 {
-		return freed, err
+	// A run may have applied retention already, and a run does not compact.
+	if unused, sizeErr := a.history.db.Unused(); dryRun || unused == 0 && len(expired) == 0 {
+		return freed + unused, errors.Join(err, sizeErr)
 	}
 	compacted, compactErr := a.history.db.Compact()
 	return freed + compacted, errors.Join(err, compactErr)

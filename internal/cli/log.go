@@ -86,6 +86,7 @@ func (a *app) logOne(r *record.Record, o logOptions) (err error) {
 			return err
 		}
 	}
+	var p *eventPrinter
 	err = printResults(func(out results) error {
 		if o.tree {
 			width := 2000
@@ -96,7 +97,7 @@ func (a *app) logOne(r *record.Record, o logOptions) (err error) {
 			writeTree(out, branches, "")
 			return err
 		}
-		for p := newEventPrinter(out, o); ; time.Sleep(followDelay) {
+		for p = newEventPrinter(out, o); ; time.Sleep(followDelay) {
 			for e, err := range r.After(seq, p.needs()) {
 				if err == nil {
 					err = p.show(e)
@@ -118,6 +119,9 @@ func (a *app) logOne(r *record.Record, o logOptions) (err error) {
 	})
 	if err == nil {
 		a.noteGaps(r)
+		if p != nil && p.shown == 0 && o.filter.Text != "" && !o.asJSON {
+			a.messages.say("no event holds that text; the terminal's output is not searched", "in `oxpen replay`, / searches both")
+		}
 	}
 	return err
 }

@@ -16,6 +16,11 @@ type process struct {
 	pid     int
 }
 
+type request struct {
+	session string
+	seq     int64
+}
+
 // A started is a command that the printer has seen.
 type started struct {
 	depth int
@@ -28,11 +33,13 @@ type eventPrinter struct {
 	logOptions
 	out      results
 	commands map[process]started
+	requests map[request]string // that have no result yet
+	shown    int
 	starting string // the session whose next command is its main one
 }
 
 func newEventPrinter(out results, o logOptions) *eventPrinter {
-	return &eventPrinter{logOptions: o, out: out, commands: map[process]started{}}
+	return &eventPrinter{logOptions: o, out: out, commands: map[process]started{}, requests: map[request]string{}}
 }
 
 // needs is wider than the filter: a command's depth comes from its parent, and a result's name from its command.
@@ -59,12 +66,20 @@ func (p *eventPrinter) show(e event.Event) error {
 			c.line = strings.Clone(text.Abridge(e.Target, 80))
 		}
 		p.commands[key] = c
+	} else if (e.Kind == event.Connect || e.Kind == event.HTTP || e.Kind == event.MCP) && !e.Denied() && !p.asJSON {
+		if len(p.requests) == remembered {
+			clear(p.requests)
+		}
+		p.requests[request{e.Session, e.Seq}] = strings.Clone(text.Abridge(e.Target, 80))
+	} else if e.Kind == event.Result {
+		defer delete(p.requests, request{e.Session, e.Ref})
 	}
 	switch {
 	case !p.filter.Match(e) || e.Time.Before(p.since):
 	case p.asJSON:
 		return writeJSON(p.out, e)
 	case e.Kind != event.Result || p.filter.Kind == event.Result || !record.Routine(e) && !p.commands[key].main:
+		p.shown++
 		p.print(e)
 	}
 	return nil
@@ -127,7 +142,7 @@ func (p *eventPrinter) describe(e event.Event) (c colour, what, detail string) {
 			what = text.Abridge(what, 240)
 		}
 	case event.Result:
-		if c, what = dim, describeResult(e); e.PID != 0 {
+		if c, what, detail = dim, describeResult(e), p.requests[request{e.Session, e.Ref}]; e.PID != 0 {
 			what, detail = commandResult(e), p.commands[process{e.Session, e.PID}].line
 		}
 	case event.Recording:

@@ -103,7 +103,11 @@ func (b *bundle) manifest() (m manifest, tables int64, err error) {
 }
 
 // check implements source.
-func (b *bundle) check(d Description) error {
+func (b *bundle) check(r *Record, _ searches) error {
+	d := r.Description
+	if d.State == Running && !d.Totals.Unfinished {
+		return errors.New("the session's state was altered: its last run has ended")
+	}
 	// The chain has shown each event to be true, but a search believes the table.
 	last := int64(0)
 	for i := range b.events.count {

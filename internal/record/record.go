@@ -63,7 +63,7 @@ type source interface {
 	io.ReaderAt // of the recording
 	io.Closer
 	// check looks for damage that the chain would not show.
-	check(Description) error
+	check(*Record, searches) error
 }
 
 // Close releases the record's files.

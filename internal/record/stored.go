@@ -77,7 +77,11 @@ func (s *stored) Close() error {
 	return s.recording.Close()
 }
 
-func (s *stored) check(d Description) error {
+func (s *stored) check(r *Record, walked searches) error {
+	d := r.Description
+	if err := walked.check(r); err != nil {
+		return err
+	}
 	// A run writes each piece before its event.
 	if n, _ := s.ReadAt(make([]byte, 1), d.Totals.Recorded); n == 0 || d.State != Ended || d.Totals.Interrupted > 0 || d.Totals.DetailPruned > 0 || s.db.Busy(s.session) {
 		return nil

@@ -58,12 +58,14 @@ type verifier struct {
 // With a quoted head, or the start of one, the chain must have had it at some time. Damage is a [*Break].
 func (r *Record) Verify(quoted string) (Proof, error) {
 	v := &verifier{Record: r, promised: map[event.Class]time.Duration{}, checked: map[event.Digest]bool{}}
+	walked := newSearches()
 	for l, err := range r.walk(Filter{}, 0, forward) {
 		if err != nil {
 			return v.Proof, broken(v.totals.Events+1, "event %d cannot be read: %v", v.totals.Events+1, err)
 		} else if err := v.link(l); err != nil {
 			return v.Proof, err
 		}
+		walked.add(l)
 		if v.Events, v.Head = l.Seq, v.totals.Head; quoted != "" && strings.HasPrefix(string(v.Head), quoted) {
 			v.QuotedAt = l.Seq
 		}
@@ -82,7 +84,7 @@ func (r *Record) Verify(quoted string) (Proof, error) {
 	case r.State != Running && (r.State == Interrupted) != v.totals.Unfinished:
 		return v.Proof, broken(0, "the session's state was altered: it is not that of the events")
 	}
-	if err := r.source.check(r.Description); err != nil {
+	if err := r.source.check(r, walked); err != nil {
 		return v.Proof, broken(0, "%v", err)
 	}
 	return v.Proof, nil

@@ -38,6 +38,8 @@ func TestVerifyNamesTheFirstDamage(t *testing.T) {
 		"alter a hash":           {query("UPDATE events SET hash = x'00' WHERE seq = 7"), 7, "was altered"},
 		"hide from --denied":     {query("UPDATE events SET denied = 0"), 4, "was altered"},
 		"hide from --kind":       {query("UPDATE events SET kind = 'dns' WHERE seq = 2"), 2, "was altered"},
+		"a refusal of no type":   {query("UPDATE events SET denied = 'x' WHERE denied"), 4, "was altered"},
+		"a kind of another type": {query("UPDATE events SET kind = CAST(kind AS BLOB) WHERE kind = 'file'"), 5, "was altered"},
 		"drop an event":          {query("DELETE FROM events WHERE seq = 4"), 4, "was removed"},
 		"drop the first":         {query("DELETE FROM events WHERE seq = 1"), 1, "was removed"},
 		"drop and renumber":      {query("DELETE FROM events WHERE seq = 4; UPDATE events SET seq = seq - 1 WHERE seq > 4"), 4, "event 5 is in its place"},
@@ -246,4 +248,59 @@ func TestOnlyOldFilesOfNoSessionAreOrphans(t *testing.T) {
 	}
 	_, err := w.open().Verify("")
 	must(t, err)
+}
+
+func TestVerifyMakesEachSearch(t *testing.T) {
+	thin := func(index, columns string) string {
+		return fmt.Sprintf(`CREATE TEMP TABLE was AS SELECT sql FROM sqlite_schema WHERE name = '%[1]s'; DROP INDEX %[1]s; CREATE INDEX %[1]s ON events (%s) WHERE seq = 1;
+			PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = (SELECT sql FROM was) WHERE name = '%[1]s'`, index, columns)
+	}
+	for statements, words := range map[string]string{
+		thin("refusals", "session, seq"):        "index was altered",
+		thin("landmarks", "session, kind, seq"): "index was altered",
+		"INSERT INTO events (session, seq, kind, denied, body, hash) SELECT session, 0, kind, denied, body, hash FROM events WHERE seq = 5": "before the first",
+	} {
+		w := newWorld(t).story()
+		w.sql(statements)
+		wantBreak(t, w.open(), w.open().Totals.Head, 0, words)
+	}
+}
+
+func TestABundleOfAnEndedSessionCannotSayRunning(t *testing.T) {
+	r := newWorld(t).story().open()
+	r.State = Running // as it is for a moment after its end
+	honest, err := readBytes(bundleOf(t, r))
+	must(t, err)
+	if _, err := honest.Verify(string(r.Totals.Head)); err != nil || honest.State != Ended {
+		t.Errorf("it is %s: %v", honest.State, err)
+	}
+	honest.State = Running
+	altered, err := readBytes(bundleOf(t, honest))
+	must(t, err)
+	wantBreak(t, altered, r.Totals.Head, 0, "state was altered")
+}
+
+func TestNobodyAskingShortensNothing(t *testing.T) {
+	const day = 24 * time.Hour
+	for _, c := range []struct {
+		file     string
+		then     []time.Duration
+		now, due time.Duration
+	}{
+		{"", []time.Duration{365}, 60, 365},
+		{"", []time.Duration{365, 60}, 60, 365},
+		{"", []time.Duration{7}, 30, 30},
+		{"short.toml", []time.Duration{7}, 60, 7},
+	} {
+		w := newWorld(t)
+		for _, keep := range c.then {
+			w.begin(event.Event{PolicyFile: c.file, Keep: (keep * day).Seconds()})
+			w.end()
+		}
+		for age, want := range map[time.Duration]string{c.due*day - time.Hour: "[]", c.due*day + time.Hour: "[detail]"} {
+			if due, err := w.open().Overdue(policy.History{Keep: c.now * day, KeepSecurity: 900 * day}, time.Now().Add(age)); err != nil || fmt.Sprint(due) != want {
+				t.Errorf("%+v: after %v, %v is due: %v", c, age, due, err)
+			}
+		}
+	}
 }

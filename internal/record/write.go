@@ -50,7 +50,7 @@ func (r *Record) WriteBundle(w io.Writer) error {
 			return err
 		}
 	}
-	described, err := json.Marshal(manifest{r.Description, int64(len(events)), int64(len(recording)), int64(len(contents))})
+	described, err := json.Marshal(manifest{r.settled(), int64(len(events)), int64(len(recording)), int64(len(contents))})
 	if err != nil {
 		return err
 	} else if len(described) > maxManifest || len(contents) > maxContents || b.offset > maxBundle-1<<30 {
@@ -123,4 +123,13 @@ func (b *bundleWriter) recording(r io.Reader) (table []entry, err error) {
 			return nil, err
 		}
 	}
+}
+
+// settled calls a session running only if its events can show that. It is busy a little before and after a run.
+func (r *Record) settled() Description {
+	d := r.Description
+	if _, live := r.source.(*stored); live && d.State == Running && !d.Totals.Unfinished {
+		d.State = Ended
+	}
+	return d
 }

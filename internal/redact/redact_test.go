@@ -41,3 +41,16 @@ func TestWithoutUserinfo(t *testing.T) {
 		}
 	}
 }
+
+func TestShapedLeavesProse(t *testing.T) {
+	for line, want := range map[string]int{
+		"git's credentials: they act as the user\n": 0,
+		"git's credentials: made0up is the one\n":   1,
+		"git's credentials: madeup\n":               1,
+		"the password: madeup is the one\n":         1,
+	} {
+		if got := redact.Shaped([]byte(line)); len(got) != want {
+			t.Errorf("%q gives %v", line, got)
+		}
+	}
+}

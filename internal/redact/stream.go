@@ -20,19 +20,14 @@ var beginnings = []shape{
 // Shaped finds the credentials that [Text] would, line by line, in text that may go on.
 // Of a private key it finds only the lines that encode it, and it looks no further than its end.
 func Shaped(text []byte) (spans []Span) {
-	lower := make([]byte, len(text)) // bytes.ToLower would move what follows some letters
-	for i, b := range text {
-		if lower[i] = b; b-'A' <= 'Z'-'A' {
-			lower[i] += 'a' - 'A'
-		}
-	}
+	lower := lowerASCII(text)
 	for _, shape := range shapes[:len(shapes)-1] {
 		shape.eachLine(lower, func(from, to int) {
 			for _, m := range shape.re().FindAllSubmatchIndex(text[from:to], -1) {
 				if len(m) > 4 {
 					m[1] = m[4]
 				}
-				if !isComplaint(text[from:from+m[3]], m[2]) {
+				if !isComplaint(text[from:from+m[3]], m[2]) && !prose.re().Match(text[max(from+m[2]-1, from):to]) {
 					spans = append(spans, Span{From: from + m[3], To: from + m[1]})
 				}
 			}
@@ -49,6 +44,9 @@ func Shaped(text []byte) (spans []Span) {
 	}
 	return append(spans, privateKeys(text)...)
 }
+
+// prose is a sentence about credentials, from the space before that word. No other label is excused: a password may be a word.
+var prose = newShape("", `^ credentials: [a-z]{1,8} [a-z]+ [a-z]`)
 
 // isComplaint tells a label that is the end of a path, as in "cat: ~/.aws/credentials: No such file".
 func isComplaint(before []byte, label int) bool {
