@@ -3,17 +3,36 @@ package tui
 import (
 	"context"
 	"errors"
+	"io"
 	"math"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/recording"
 	"github.com/oxpen/oxpen/internal/story"
+	"github.com/oxpen/oxpen/workspace"
 )
 
 // A Replay is a session's history, as the player reads it. Its functions are called from one goroutine at a time.
-type Replay story.Session
+type Replay struct {
+	Name, Root string
+	Running    bool
+	NoTerminal bool // the recording was left out of a bundle
+	Unverified bool // it is from a bundle that has not been checked
+	Totals     event.Totals
+	Recording  *io.SectionReader // empty if there is none
+
+	// Events returns up to n after seq, or with a negative n, before it; the oldest first. They are of a kind
+	// and hold a text, unless those are empty. Of files it returns either the refusals or the changes.
+	Events func(seq int64, n int, kind event.Kind, refusals bool, text string) ([]event.Event, error)
+	// SeqAt returns that of the last event at or before a time, or 0.
+	SeqAt func(time.Time) (int64, error)
+	// Changes returns the files that differed from the base just after an event, sorted by path, and the
+	// paths of those from which a credential was taken out.
+	Changes func(seq int64) (changes []workspace.Change, redacted map[string]bool, err error)
+}
 
 // RunReplay shows a session's summary and plays it, until the user leaves.
 func RunReplay(ctx context.Context, session Replay) error {

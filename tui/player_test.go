@@ -85,13 +85,13 @@ func (h *past) session() story.Session {
 		SeqAt: func(when time.Time) (int64, error) {
 			return int64(sort.Search(len(h.events), func(i int) bool { return h.events[i].Time.After(when) })), nil
 		},
-		Changes: func(seq int64) (changes []workspace.Change, _ error) {
+		Changes: func(seq int64) (changes []workspace.Change, _ map[string]bool, _ error) {
 			for _, at := range slices.Sorted(maps.Keys(h.files)) {
 				if at <= seq {
 					changes = append(changes, h.files[at])
 				}
 			}
-			return changes, nil
+			return changes, nil, nil
 		},
 	}
 }
@@ -250,5 +250,17 @@ func TestPlayerShowsTheEventsOfADamagedRecording(t *testing.T) {
 	h.taped[0] = '?'
 	if p := watch(t, h.session(), 80, 24).types("r"); !p.shows("recording is damaged") || !p.shows("is a denied host") {
 		t.Errorf("it shows\n%s", strings.Join(p.lines(), "\n"))
+	}
+}
+
+func TestPlayerSaysThatADiffIsInexact(t *testing.T) {
+	exact := fixTheCart(80, 24).session()
+	s := exact
+	s.Changes = func(seq int64) ([]workspace.Change, map[string]bool, error) {
+		changes, _, err := exact.Changes(seq)
+		return changes, map[string]bool{"cart/total.go": true}, err
+	}
+	if !watch(t, s, 80, 24).shows("redacted") || !watch(t, s, 80, 24).types("f").shows(story.Inexact) || watch(t, exact, 80, 24).types("f").shows(story.Inexact) {
+		t.Error("only a redacted file should be marked, in the summary and at its diff")
 	}
 }

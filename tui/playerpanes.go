@@ -97,7 +97,11 @@ func (p *player) layOutDiff() {
 		return
 	}
 	p.diffRows, p.diffWidth = nil, width
-	for _, note := range changeNotes(p.files[p.file], p.diff, true) {
+	notes := changeNotes(p.files[p.file], p.diff, true)
+	if p.redacted[p.files[p.file].Path] {
+		notes = append(notes, piece{yellow, story.Inexact})
+	}
+	for _, note := range notes {
 		for _, line := range wrapped(note.text, width) {
 			p.diffRows = append(p.diffRows, diffRow{hunk: -1, note: note.style.Render(line)})
 		}

@@ -24,6 +24,7 @@ type scene struct {
 	tapeErr    error // why there is no frame, or an old one
 	lines      []story.Line
 	files      []workspace.Change
+	redacted   map[string]bool // by path
 	file       int
 	diff       *fileDiff // of files[file]
 }
@@ -96,7 +97,7 @@ func (p *projector) readFiles() error {
 		return err
 	}
 	if last[0].Seq != p.changed {
-		p.files, err = p.Changes(last[0].Seq)
+		p.files, p.redacted, err = p.Changes(last[0].Seq)
 		p.file = max(slices.IndexFunc(p.files, func(c workspace.Change) bool { return c.Path == last[0].Target }), 0)
 		p.changed, p.diff = last[0].Seq, nil
 	}

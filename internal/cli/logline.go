@@ -8,6 +8,7 @@ import (
 
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/record"
+	"github.com/oxpen/oxpen/internal/story"
 	"github.com/oxpen/oxpen/internal/text"
 )
 
@@ -78,7 +79,7 @@ func (p *eventPrinter) show(e event.Event) error {
 	case !p.filter.Match(e) || e.Time.Before(p.since):
 	case p.asJSON:
 		return writeJSON(p.out, e)
-	case e.Kind != event.Result || p.filter.Kind == event.Result || !record.Routine(e) && !p.commands[key].main:
+	case e.Kind != event.Result || p.filter.Kind == event.Result || !story.Routine(e) && !p.commands[key].main:
 		p.shown++
 		p.print(e)
 	}

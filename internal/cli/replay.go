@@ -44,7 +44,7 @@ Without a terminal it prints a transcript.`,
 				defer a.noteGaps(r)
 				return a.printPaged(func(out results) error { return writeTranscript(ctx, out, r) })
 			default:
-				return tui.RunReplay(ctx, tui.Replay(story.Of(r)))
+				return tui.RunReplay(ctx, tui.Replay(r.Story()))
 			}
 		},
 	}
@@ -72,7 +72,7 @@ func writeLastScreen(ctx context.Context, out results, r *record.Record) error {
 // writeTranscript sets a bar before each line of output, so that none can pass for an event.
 // It tells all the events even if the recording is damaged, and fails afterwards.
 func writeTranscript(ctx context.Context, out results, r *record.Record) error {
-	s := story.Of(r)
+	s := r.Story()
 	clock, err := s.Clock()
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func writeTranscript(ctx context.Context, out results, r *record.Record) error {
 	output := recording.NewTranscript(s.Recording, func(line string) { _, failure = fmt.Fprintln(out, out.paint(dim, "|"), line) })
 	events := newEventPrinter(out, logOptions{})
 	for e, err := range r.After(0, record.Filter{}) {
-		if err == nil && damage == nil && !record.Routine(e) {
+		if err == nil && damage == nil && !story.Routine(e) {
 			damage = output.Until(ctx, e.Time, e.Kind == event.End || e.Kind == event.Start)
 		}
 		if err == nil {

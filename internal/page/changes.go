@@ -20,7 +20,7 @@ const (
 )
 
 func (p *page) changes(ctx context.Context, s story.Session) error {
-	changes, err := s.Changes(s.Totals.Events)
+	changes, redacted, err := s.Changes(s.Totals.Events)
 	p.put(`<section id="changes"><h2>Changes <span class="minor">%s</span></h2>`, text.Count(len(changes), "file"))
 	if err != nil {
 		p.put(`<p class="notice refused">%s</p>`, brief(err.Error()))
@@ -30,7 +30,7 @@ func (p *page) changes(ctx context.Context, s story.Session) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		p.file(c, limit)
+		p.file(c, redacted[c.Path], limit)
 	}
 	if len(changes) > maxFiles {
 		p.put(`<p class="notice">The page leaves out %s. A bundle has all.</p>`, text.Count(len(changes)-maxFiles, "more file"))
@@ -51,7 +51,7 @@ func modeNote(c workspace.Change) string {
 	return ""
 }
 
-func (p *page) file(c workspace.Change, limit int) {
+func (p *page) file(c workspace.Change, redacted bool, limit int) {
 	var hunks []workspace.Hunk
 	note, lines, signs := "The diff is too long for the page, which leaves out this file's. A bundle has it.", 0, map[byte]int{}
 	if p.size < limit {
@@ -78,7 +78,10 @@ func (p *page) file(c workspace.Change, limit int) {
 	if lines > 0 {
 		p.put(`<span class="counts"><span class="good">+%s</span> <span class="refused">−%s</span></span>`, fmt.Sprint(signs['+']), fmt.Sprint(signs['-']))
 	}
-	p.put(`</summary><table class="diff">`)
+	if p.put("</summary>"); redacted {
+		p.put(`<p class="notice">%s</p>`, story.Inexact)
+	}
+	p.put(`<table class="diff">`)
 	if left := lines - p.hunks(hunks, limit); left > 0 {
 		note = fmt.Sprintf("The page leaves out %s. A bundle has all.", text.Count(left, "more line"))
 	}

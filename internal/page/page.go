@@ -59,7 +59,8 @@ func hashOf(source string) string {
 
 // Write says on the page what it has left out, and what it could not read of the recording and the files.
 func Write(ctx context.Context, w io.Writer, r *record.Record) error {
-	s := story.Of(r)
+	s := r.Story()
+	s.Unverified = false // it is checked below
 	clock, err := s.Clock()
 	if err != nil {
 		return err

@@ -36,12 +36,6 @@ func (f Filter) admits(kind event.Kind, denied bool) bool {
 	return (f.Kind == kind || f.Kind == "" && (f.Pieces || kind != event.Recording)) && (denied && !f.Allowed || !denied && !f.Denied)
 }
 
-// Routine reports whether e is the result of a command that was quick and is not known to have failed.
-// A list for people does better without those.
-func Routine(e event.Event) bool {
-	return e.Kind == event.Result && e.PID != 0 && e.Duration < 1 && (e.Exit == nil || *e.Exit == 0)
-}
-
 type direction int
 
 const (

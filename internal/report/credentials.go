@@ -1,14 +1,17 @@
 package report
 
-import "github.com/oxpen/oxpen/internal/text"
+import (
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/text"
+)
 
 func credentials() []check {
 	return []check{
-		{"The host's credential files are absent", "mounts", credentialFiles},
-		{"The workspace's secret files are hidden", "workspace mask", hiddenFiles},
-		{"The sandbox has placeholders, not secrets", "secret broker", brokered},
-		{"No login is held inside", "agent's preset", login},
-		{"Only well-known variables get in", "allow-list", variables},
+		{"The host's credential files are absent", "mounts", credentialFiles, event.Security},
+		{"The workspace's secret files are hidden", "workspace mask", hiddenFiles, event.Security},
+		{"The sandbox has placeholders, not secrets", "secret broker", brokered, event.Detail},
+		{"No login is held inside", "agent's preset", login, event.Security},
+		{"Only well-known variables get in", "allow-list", variables, event.Security},
 	}
 }
 
@@ -44,8 +47,12 @@ func brokered(v view) finding {
 	switch s := v.Setup; {
 	case len(s.Exposed) > 0:
 		return open("a secret's value is in %s", list(s.Exposed))
+	case v.secretSeen:
+		return open("a secret's value was in a file, a command or a request; `oxpen log --kind alert` names it")
 	case len(s.Secrets) == 0:
 		return assumed("the policy has no secret")
+	case v.withSecret == 0:
+		return assumed("no variable was given the value of %s, and no request used one", list(s.Secrets))
 	default:
 		return evidenced("no variable holds the value of %s; the gateway added one to %s", list(s.Secrets), text.Count(v.withSecret, "request"))
 	}
@@ -68,5 +75,5 @@ func variables(v view) finding {
 	if len(v.Setup.Passed) > 0 {
 		return open("env.pass lets in %s", list(v.Setup.Passed))
 	}
-	return evidenced("%s handed in: built-in ones, or set by the policy", text.Count(v.Setup.Variables, "variable"))
+	return assumed("%s handed in, built-in or set by the policy; none was read back inside", text.Count(v.Setup.Variables, "variable"))
 }

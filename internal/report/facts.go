@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/oxpen/oxpen/event"
@@ -11,8 +12,9 @@ import (
 
 // The targets of Boundary events.
 const (
-	SandboxTarget = "sandbox" // has a run's Facts
-	LoginTarget   = "login"   // the agent has logged in during the run
+	SandboxTarget  = "sandbox"  // has a run's Facts
+	LoginTarget    = "login"    // the agent has logged in during the run
+	TerminalTarget = "terminal" // part of the run's output was not recorded
 )
 
 // The ways of a try at a hidden path, in the Via of its File event.
@@ -23,6 +25,9 @@ const (
 
 // TriesAlert is the target of the alert that a run records no more tries.
 const TriesAlert = "tries"
+
+// SecretAlert is the target of the alert that a secret's value was seen in the sandbox.
+const SecretAlert = "secret"
 
 const (
 	// factsVersion changes only with the meaning of a field. Facts of another version are not read.
@@ -114,6 +119,14 @@ func (n Names) MarshalJSON() ([]byte, error) {
 		kept = append(kept, "…")
 	}
 	return json.Marshal(kept)
+}
+
+// UnmarshalJSON keeps no more names than are ever recorded.
+func (n *Names) UnmarshalJSON(data []byte) error {
+	var all []string
+	err := json.Unmarshal(data, &all)
+	*n = slices.Clone(all[:min(len(all), maxItems+1)])
+	return err
 }
 
 // Event returns the record of f.

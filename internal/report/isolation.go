@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/text"
 )
 
@@ -11,15 +12,15 @@ const untold = "the backend gave no account of it"
 
 func isolation() []check {
 	return []check{
-		{"The host's processes are out of sight", "namespaces", namespaces},
-		{"The checkout changes only by apply", "mounts", checkout},
-		{"No write reaches the host", "mounts", writes},
-		{"Only the host's tools and caches can be read", "mounts", reads},
-		{"Sessions share nothing writable", "mounts", sharing},
-		{"The command has no privilege, and can gain none", "capabilities", privileges},
-		{"A second layer repeats the file rules", "Landlock", landlock},
-		{"Risky system calls are refused", "seccomp", seccomp},
-		{"A fault in the kernel does not reach the host", "kernel", kernel},
+		{"The host's processes are out of sight", "namespaces", namespaces, event.Security},
+		{"The checkout changes only by apply", "mounts", checkout, event.Security},
+		{"No write reaches the host", "mounts", writes, event.Security},
+		{"Only the host's tools and caches can be read", "mounts", reads, event.Security},
+		{"Sessions share nothing writable", "mounts", sharing, event.Security},
+		{"The command has no privilege, and can gain none", "capabilities", privileges, event.Security},
+		{"A second layer repeats the file rules", "Landlock", landlock, event.Security},
+		{"Risky system calls are refused", "seccomp", seccomp, event.Security},
+		{"A fault in the kernel does not reach the host", "kernel", kernel, event.Security},
 	}
 }
 
@@ -52,6 +53,10 @@ func writes(v view) finding {
 		return open("writable, and the host's own: %s", list(k.Through))
 	case k.Mounts == 0:
 		return assumed(untold)
+	case len(k.Foreign) > 0:
+		return assumed("writable, and not known to be the session's own: %s", list(k.Foreign))
+	case k.Machine != "" || v.inVM:
+		return assumed("the guest's kernel cannot tell which of its files lead to the host")
 	default:
 		return evidenced("%d of %s are writable; none is the host's folder", k.Writable, text.Count(k.Mounts, "mount"))
 	}
@@ -115,7 +120,7 @@ func kernel(v view) finding {
 	switch k := v.Kernel; {
 	case k.Machine != "":
 		return assumed("Linux %s runs in a virtual machine (%s), which is trusted", k.Release, k.Machine)
-	case v.backend == "vm":
+	case v.inVM:
 		return assumed("its kernel runs in a virtual machine, which is trusted")
 	case k.Release != "":
 		return assumed("it shares, and trusts, the host's Linux %s", k.Release)

@@ -1,24 +1,27 @@
 package report
 
-import "github.com/oxpen/oxpen/internal/text"
+import (
+	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/text"
+)
 
 func approvals() []check {
 	return []check{
-		{"What needs approval waits for a yes, or is refused", "approval queue", questions},
-		{"Nothing inside can answer a question", "mounts", answers},
-		{"Each yes covers one request", "approval queue", standing},
-		{"The agent asks before it acts", "agent", ownPrompts},
+		{"What needs approval waits for a yes, or is refused", "approval queue", questions, event.Security},
+		{"Nothing inside can answer a question", "mounts", answers, event.Security},
+		{"Each yes covers one request", "approval queue", standing, event.Security},
+		{"The agent asks before it acts", "agent", ownPrompts, event.Security},
 	}
 }
 
 func toolCoverage() []check {
 	return []check{
-		{"Each program is recorded before it starts", "seccomp", programs},
-		{"Command rules cannot be got round", "seccomp", always("they are a guardrail: a program can do the work itself")},
-		{"Each try at a hidden path is recorded", "seccomp", tries},
-		{"The terminal is recorded", "supervisor", terminal},
-		{"Each MCP call is decided and recorded", "MCP relay", calls},
-		{"Provider-side tools are under the policy", "none", always("web search and connectors at a model's provider are not seen")},
+		{"Each program is recorded before it starts", "seccomp", programs, event.Detail},
+		{"Command rules cannot be got round", "seccomp", always("they are a guardrail: a program can do the work itself"), event.Security},
+		{"Each try at a hidden path is recorded", "seccomp", tries, event.Security},
+		{"The terminal is recorded, except for `oxpen exec`", "supervisor", terminal, event.Detail},
+		{"Each MCP call is decided and recorded", "MCP relay", calls, event.Detail},
+		{"Provider-side tools are under the policy", "none", always("web search and connectors at a model's provider are not seen"), event.Security},
 	}
 }
 
@@ -90,7 +93,12 @@ func terminal(v view) finding {
 	if v.Setup.NoTerminal {
 		return open("history.record_terminal is off, so what it showed is not recorded")
 	}
-	if v.recorded == 0 {
+	switch {
+	case v.lost:
+		return open("part of the output is missing: it was binary or too much, or could not be stored")
+	case !v.ended:
+		return assumed("the run has no end on record, so its latest output may be missing")
+	case v.recorded == 0:
 		return assumed("history.record_terminal is on, and nothing was shown")
 	}
 	return evidenced("the history names %s of it", text.Count(v.recorded, "piece"))

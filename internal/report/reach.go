@@ -3,25 +3,26 @@ package report
 import (
 	"slices"
 
+	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/text"
 )
 
 func egress() []check {
 	return []check{
-		{"The gateway is the only way out", "network namespace", onlyWayOut},
-		{"Only allowed hosts are reached", "gateway", allowedHosts},
-		{"No private address is reached", "gateway", privateAddresses},
-		{"Every request to an allowed host is inspected", "gateway", inspection},
+		{"The gateway is the only way out", "network namespace", onlyWayOut, event.Security},
+		{"Only allowed hosts are reached", "gateway", allowedHosts, event.Detail},
+		{"No private address is reached", "gateway", privateAddresses, event.Detail},
+		{"Every request to an allowed host is inspected", "gateway", inspection, event.Detail},
 	}
 }
 
 func hostIntegrations() []check {
 	return []check{
-		{"The host's sockets, such as Docker's, are absent", "mounts", sockets},
-		{"No port of the host is open in the sandbox", "network namespace", hostPorts},
-		{"No port of the sandbox is open to the host", "network namespace", publishedPorts},
-		{"The clipboard is out of reach", "terminal filter", clipboard},
-		{"No MCP server acts for the agent from outside", "MCP relay", servers},
+		{"The host's sockets, such as Docker's, are absent", "mounts", sockets, event.Security},
+		{"No port of the host is open in the sandbox", "network namespace", hostPorts, event.Security},
+		{"No port of the sandbox is open to the host", "network namespace", publishedPorts, event.Security},
+		{"The clipboard is out of reach", "terminal filter", clipboard, event.Security},
+		{"No MCP server acts for the agent from outside", "MCP relay", servers, event.Security},
 	}
 }
 
@@ -52,6 +53,8 @@ func allowedHosts(v view) finding {
 func privateAddresses(v view) finding {
 	if len(v.private) > 0 {
 		return open("by a rule, or as the host's proxy: %s", list(v.private.sorted()))
+	} else if v.unsettled > 0 {
+		return assumed("no address is on record for %s, still open or cut off", text.Count(v.unsettled, "connection"))
 	} else if len(v.public) == 0 {
 		return assumed("no address was dialled")
 	}

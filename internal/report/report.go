@@ -58,6 +58,7 @@ type Claim struct {
 type check struct {
 	claim, enforcer string
 	judge           func(view) finding
+	needs           event.Class // the shortest-lived events that it is judged by
 }
 
 // A view is a run's facts, beside the events of the whole session.
@@ -81,40 +82,53 @@ func assumed(format string, args ...any) finding {
 func open(format string, args ...any) finding { return finding{Open, fmt.Sprintf(format, args...)} }
 
 const (
-	maxRuns     = 1000 // different ones; any more read as unobserved
-	maxEvidence = 600  // characters
+	maxRuns     = 1000    // different ones; any more read as unobserved
+	maxHeld     = 2 << 20 // bytes of their observations, likewise
+	maxEvidence = 600     // characters
 )
 
 // A Builder makes the report of one session. The zero value is ready.
 type Builder struct {
 	tally
-	earlier []run // no two alike
-	current *run
-	runs    int
-	seq     int64
-	gaps    bool
-	damaged bool
+	earlier                      []run // no two alike
+	current                      *run
+	runs                         int
+	seq                          int64
+	held                         int  // bytes of the observations in earlier
+	crowded                      bool // a run was left out of it
+	gaps                         bool
+	detailPruned, securityPruned bool
+	damaged                      bool
 }
 
 // A run is what lies between one start and the next.
 type run struct {
 	Facts
 	number   int
-	backend  string
-	observed string // Facts, as recorded
-	known    bool   // they could be read
+	inVM     bool
+	observed event.Digest // of Facts, as recorded
+	size     int          // likewise, if they are known
+	known    bool         // they could be read
 	ran      bool
 	ended    bool
 	loggedIn bool
+	lost     bool // part of the terminal's output
 }
 
 // Add takes each of the session's events, in order. A gap in their numbers means that some were pruned.
 func (b *Builder) Add(e event.Event) {
 	b.gaps, b.seq = b.gaps || e.Seq != b.seq+1 || e.Kind == event.Prune, e.Seq
+	if e.Kind == event.Prune && event.Class(e.Target) == event.Detail {
+		b.detailPruned = true
+	} else if e.Kind == event.Prune {
+		b.securityPruned = true
+	}
 	if e.Kind == event.Start {
-		b.earlier = b.all()
+		if all := b.all(); len(all) > len(b.earlier) {
+			b.earlier, b.held = all, b.held+b.current.size
+		}
 		b.runs++
-		b.current = &run{number: b.runs, backend: e.Backend}
+		b.current = &run{number: b.runs, inVM: e.Backend == "vm"}
 	}
 	b.count(e)
 	switch r := b.current; {
@@ -126,8 +140,12 @@ func (b *Builder) Add(e event.Event) {
 	case e.Kind == event.Boundary && e.Target == LoginTarget:
 		r.loggedIn = true
 	case e.Kind == event.Boundary && e.Target == SandboxTarget && r.observed == "":
-		r.Facts, r.known = decode(e.Observed)
-		r.observed = e.Observed
+		if r.Facts, r.known = decode(e.Observed); r.known {
+			r.size = len(e.Observed)
+		}
+		r.observed = event.Sum([]byte(e.Observed))
+	case e.Kind == event.Boundary && e.Target == TerminalTarget:
+		r.lost = true
 	}
 }
 
@@ -139,15 +157,15 @@ func (b *Builder) all() []run {
 	r := b.current
 	if r == nil || r.ended && !r.ran && !b.gaps || slices.ContainsFunc(b.earlier, r.isLike) {
 		return b.earlier
-	} else if len(b.earlier) == maxRuns {
-		b.gaps = true
+	} else if len(b.earlier) == maxRuns || b.held+r.size > maxHeld {
+		b.crowded = true
 		return b.earlier
 	}
 	return append(slices.Clip(b.earlier), *r)
 }
 
 func (r *run) isLike(other run) bool {
-	return r.observed == other.observed && r.backend == other.backend && r.ended == other.ended && r.loggedIn == other.loggedIn
+	return r.observed == other.observed && r.inVM == other.inVM && r.lost == other.lost && r.ended == other.ended && r.loggedIn == other.loggedIn
 }
 
 // Claims returns the report, by surface. Of several runs, each claim shows the weakest.
@@ -197,7 +215,9 @@ func (b *Builder) judge(c check, r run) finding {
 		return f
 	case b.damaged:
 		return assumed("the history does not verify")
-	case b.gaps:
+	case b.crowded:
+		return assumed("the session has too many different runs to judge each")
+	case b.gaps && (c.needs == event.Detail || b.securityPruned || !b.detailPruned):
 		return assumed("part of the history has been pruned")
 	case !r.known:
 		return assumed("the run recorded no observations")

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -157,4 +158,65 @@ func FuzzAnyObservationGivesAWholeReport(f *testing.F) {
 			t.Errorf("surfaces: %v", surfaces)
 		}
 	})
+}
+
+func TestEventsWeakenAClaim(t *testing.T) {
+	seen, guest, foreign, keyed := sealed().Event(), sealed(), sealed(), sealed()
+	guest.Kernel.Machine, foreign.Kernel.Foreign, keyed.Setup.Secrets = "QEMU", Names{"/mnt"}, Names{"KEY"}
+	dial, result := allowed(event.Connect, "a.test:443"), event.Event{Kind: event.Result, Ref: 3, Address: "192.0.2.1:443"}
+	piece, spent := event.Event{Kind: event.Recording}, allowed(event.HTTP, "GET https://a.test/")
+	spent.Secrets = "KEY"
+	pruned := func(class event.Class) []event.Event {
+		return append(runOf(seen, event.Event{}, piece), event.Event{Kind: event.Prune, Target: string(class)})
+	}
+	for i, c := range []struct {
+		claim  string
+		events []event.Event
+		want   State
+	}{
+		{"private address", runOf(seen, dial, result), Evidenced},
+		{"private address", runOf(seen, dial, result, dial), Assumed},
+		{"No write", runOf(guest.Event()), Assumed},
+		{"No write", runOf(foreign.Event()), Assumed},
+		{"variables", runOf(seen), Assumed},
+		{"terminal", runOf(seen, piece), Evidenced},
+		{"terminal", runOf(seen, piece)[:4], Assumed},
+		{"terminal", runOf(seen, piece, event.Event{Kind: event.Boundary, Target: TerminalTarget}), Open},
+		{"placeholders", runOf(keyed.Event(), spent), Evidenced},
+		{"placeholders", runOf(keyed.Event()), Assumed},
+		{"placeholders", runOf(keyed.Event(), spent, event.Event{Kind: event.Alert, Target: SecretAlert}), Open},
+		{"processes", pruned(event.Detail), Evidenced},
+		{"terminal", pruned(event.Detail), Assumed},
+		{"processes", pruned(event.Security), Assumed},
+	} {
+		if got := claimOn(t, reportOf(c.events), c.claim); got.State != c.want {
+			t.Errorf("%d: %+v, want %s", i, got, c.want)
+		}
+	}
+}
+
+func TestHugeObservationsAreNotHeld(t *testing.T) {
+	heap := func() int64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int64(m.HeapAlloc)
+	}
+	for _, size := range []int{maxFacts - 100, 2 * maxFacts} {
+		var b Builder
+		before := heap()
+		for i := range 80 {
+			observed := fmt.Sprintf(`{"v":1,"kernel":{"release":"%d%s"}}`, i, strings.Repeat("x", size))
+			for _, e := range runOf(event.Event{Kind: event.Boundary, Target: SandboxTarget, Observed: observed}) {
+				e.Seq, e.Backend = b.seq+1, observed
+				b.Add(e)
+			}
+		}
+		if held := heap() - before; held > 3*maxHeld {
+			t.Errorf("it holds %d bytes", held)
+		}
+		if got := claimOn(t, b.Claims(), "Each program"); got.State != Assumed {
+			t.Errorf("%+v", got)
+		}
+	}
 }

@@ -20,6 +20,10 @@ type tally struct {
 	recorded                                int // pieces of the terminal's output
 	unasked                                 int // refusals of what needed approval, with nobody attending
 	triesDropped                            bool
+	secretSeen                              bool
+
+	dialling  map[int64]bool // connections that have no result yet, by Seq; at most maxSet
+	unsettled int            // how many there are of those
 
 	reached, inspected set // host:port
 	public, private    set // addresses that were dialled
@@ -65,6 +69,7 @@ func (t *tally) count(e event.Event) {
 	case event.Connect:
 		if t.connections.add(e); allowed {
 			t.reached.add(e.Target)
+			t.dial(e.Seq)
 		}
 	case event.HTTP:
 		if t.requests.add(e); allowed && e.Secrets != "" {
@@ -72,7 +77,10 @@ func (t *tally) count(e event.Event) {
 		}
 		t.inspected.add(hostOfRequest(e.Target))
 	case event.Result:
-		t.countAddress(e.Address)
+		if t.countAddress(e.Address); t.dialling[e.Ref] {
+			delete(t.dialling, e.Ref)
+			t.unsettled--
+		}
 	case event.MCP:
 		t.calls.add(e)
 	case event.Approval:
@@ -93,7 +101,17 @@ func (t *tally) count(e event.Event) {
 		}
 	case event.Alert:
 		t.triesDropped = t.triesDropped || e.Target == TriesAlert
+		t.secretSeen = t.secretSeen || e.Target == SecretAlert
 	default:
+	}
+}
+
+func (t *tally) dial(seq int64) {
+	if t.unsettled++; t.dialling == nil {
+		t.dialling = map[int64]bool{}
+	}
+	if len(t.dialling) < maxSet {
+		t.dialling[seq] = true
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/oxpen/oxpen/event"
-	"github.com/oxpen/oxpen/internal/record"
+	"github.com/oxpen/oxpen/internal/report"
 	"github.com/oxpen/oxpen/internal/text"
 )
 
@@ -58,6 +58,9 @@ func Describe(e event.Event) Line {
 		l.Tone, l.Text, details = Warning, e.Reason, details[1:]
 	case event.Boundary:
 		l.Tone, l.Label, l.Text, details = Minor, "held by", cmp.Or(e.Reason, e.Target), nil
+		if e.Target == report.TerminalTarget {
+			l.Tone, l.Label = Warning, "gap"
+		}
 	case event.Usage:
 		l.Tone, l.Text = Minor, fmt.Sprintf("%s: %d tokens in, %d out", e.Target, e.InputTokens, e.OutputTokens)
 	case event.Connect, event.HTTP, event.MCP:
@@ -158,7 +161,7 @@ func (t *Teller) Add(e event.Event) {
 			about.Result, about.Failed, about.Ended, about.Detail = l.Text, l.Failed, e.Time, joined("; ", about.Detail, e.Reason)
 			l.Text, l.Depth = l.Text+": "+about.Text, about.Depth
 		}
-		if e.PID == 0 || e.PID == t.main || record.Routine(e) || found && len(t.Lines)-i <= near {
+		if e.PID == 0 || e.PID == t.main || Routine(e) || found && len(t.Lines)-i <= near {
 			return
 		} else if l.Failed {
 			l.Tone = Warning

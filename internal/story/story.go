@@ -6,10 +6,11 @@ package story
 
 import (
 	"io"
+	"slices"
 	"time"
 
 	"github.com/oxpen/oxpen/event"
-	"github.com/oxpen/oxpen/internal/record"
+	"github.com/oxpen/oxpen/internal/report"
 	"github.com/oxpen/oxpen/workspace"
 )
 
@@ -18,6 +19,7 @@ type Session struct {
 	Name, Root string
 	Running    bool
 	NoTerminal bool // the recording was left out of a bundle
+	Unverified bool // it is from a bundle that has not been checked
 	Totals     event.Totals
 	Recording  *io.SectionReader // empty if there is none
 
@@ -26,27 +28,18 @@ type Session struct {
 	Events func(seq int64, n int, kind event.Kind, refusals bool, text string) ([]event.Event, error)
 	// SeqAt returns that of the last event at or before a time, or 0.
 	SeqAt func(time.Time) (int64, error)
-	// Changes returns the files that differed from the base just after an event, sorted by path.
-	Changes func(seq int64) ([]workspace.Change, error)
+	// Changes returns the files that differed from the base just after an event, sorted by path, and the
+	// paths of those from which a credential was taken out.
+	Changes func(seq int64) (changes []workspace.Change, redacted map[string]bool, err error)
 }
 
-// Of reads from r for as long as that is open.
-func Of(r *record.Record) Session {
-	return Session{
-		Name: r.String(), Root: r.Root, Running: r.State == record.Running, NoTerminal: r.NoTerminal, Totals: r.Totals,
-		Recording: r.Recording(), SeqAt: r.SeqAt,
-		Events: func(seq int64, n int, kind event.Kind, refusals bool, text string) ([]event.Event, error) {
-			return r.Page(seq, record.Filter{Kind: kind, Denied: refusals, Allowed: kind == event.File && !refusals, Text: text}, n)
-		},
-		Changes: func(seq int64) ([]workspace.Change, error) {
-			recorded, err := r.Changes(seq)
-			changes := make([]workspace.Change, len(recorded))
-			for i, c := range recorded {
-				changes[i] = c.Change
-			}
-			return changes, err
-		},
-	}
+// Inexact is said of a redacted file's diff.
+const Inexact = "A credential was taken out, so this diff is not exact."
+
+// Routine reports whether e is the result of a command that was quick and is not known to have failed.
+// A list for people does better without those.
+func Routine(e event.Event) bool {
+	return e.Kind == event.Result && e.PID != 0 && e.Duration < 1 && (e.Exit == nil || *e.Exit == 0)
 }
 
 // A Landmark is a kind of event that a reviewer jumps to.
@@ -72,5 +65,16 @@ func (s Session) WhyNoRecording() string {
 	case s.Totals.DetailPruned > 0:
 		return "Retention has removed the recording of the terminal."
 	}
-	return "There is no recording: the command wrote nothing, or recording was off."
+	boundaries, _ := s.boundaries() // the summary tells of a failure
+	if slices.ContainsFunc(boundaries, func(e event.Event) bool { return report.SetupOf(e).NoTerminal }) {
+		return "There is no recording: history.record_terminal was off."
+	} else if len(boundaries) == 0 {
+		return "There is no recording, and the history does not say why."
+	}
+	return "There is no recording: the command wrote nothing, or only to /dev/null."
+}
+
+// boundaries returns the latest events of that kind.
+func (s Session) boundaries() ([]event.Event, error) {
+	return s.Events(s.Totals.Events+1, -maxRead, event.Boundary, false, "")
 }

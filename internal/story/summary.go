@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oxpen/oxpen/event"
+	"github.com/oxpen/oxpen/internal/report"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
 )
@@ -44,7 +45,7 @@ type Item struct {
 }
 
 // A summary reads no more than this of each kind, so that its cost does not grow with the session.
-const maxRead, maxCounted = 500, 50
+const maxRead, maxCounted, maxRuns = 500, 50, 4
 
 // Summarise returns what it could read, also with an error.
 func (s Session) Summarise(c Clock) (Summary, error) {
@@ -60,9 +61,12 @@ func (s Session) Summarise(c Clock) (Summary, error) {
 			sum.Marks[l] = append(sum.Marks[l], e.Time)
 		}
 	}
-	changes, err := s.Changes(s.Totals.Events)
-	sum.Facts = s.facts(c, read(s.Events(s.Totals.Events+1, -2, event.Boundary, false, "")))
-	sum.Sections = []Section{s.files(changes, found[FileChange]), s.refusals(found[Refusal]), s.approvals(found[Approval]), s.hosts()}
+	changes, redacted, err := s.Changes(s.Totals.Events)
+	last := func(n int, kind event.Kind) []event.Event {
+		return read(s.Events(s.Totals.Events+1, -n, kind, false, ""))
+	}
+	sum.Facts = slices.Concat(s.facts(c, last(1, event.Apply)), s.runs(last(maxRuns, event.Start), last(maxRuns, event.End)), confinement(read(s.boundaries())))
+	sum.Sections = []Section{s.files(changes, redacted, found[FileChange]), s.refusals(found[Refusal]), s.approvals(found[Approval]), s.hosts()}
 	if s.Totals.Alerts > 0 {
 		warnings := Section{Title: "Warnings", Count: fmt.Sprint(s.Totals.Alerts)}
 		for _, e := range slices.Concat(read(s.Events(0, maxCounted, event.Limit, false, "")), read(s.Events(0, maxCounted, event.Alert, false, ""))) {
@@ -88,7 +92,7 @@ func (s Session) outcome() Fact {
 	return Fact{Tone: Good, Text: "exit 0"}
 }
 
-func (s Session) facts(c Clock, boundaries []event.Event) (facts []Fact) {
+func (s Session) facts(c Clock, lastApply []event.Event) (facts []Fact) {
 	t := s.Totals
 	some := func(n int64, noun string) string {
 		if n == 0 {
@@ -96,7 +100,14 @@ func (s Session) facts(c Clock, boundaries []event.Event) (facts []Fact) {
 		}
 		return text.Count(int(n), noun)
 	}
-	ran := fmt.Sprintf("%s for %s", t.First.Local().Format("2006-01-02 15:04 MST"), Stopwatch(c.Length()))
+	length := c.Length()
+	if !t.Unfinished && t.Interrupted == 0 {
+		length = max(length, time.Duration(t.Duration*float64(time.Second))) // as the log has it, with the time before the first event
+	}
+	if s.Unverified {
+		facts = append(facts, Fact{Warning, "Bundle", "not verified; run `oxpen verify` on it"})
+	}
+	ran := fmt.Sprintf("%s for %s", t.First.Local().Format("2006-01-02 15:04 MST"), Stopwatch(length))
 	if t.Runs > 1 {
 		ran += fmt.Sprintf(" over %d runs", t.Runs)
 	}
@@ -117,10 +128,38 @@ func (s Session) facts(c Clock, boundaries []event.Event) (facts []Fact) {
 	applied := Fact{Minor, "Applied", "nothing"}
 	if t.AppliedFiles > 0 || t.AppliedCommits > 0 {
 		applied = Fact{Good, "Applied", amount(t.AppliedFiles, t.AppliedCommits)}
+	} else if len(lastApply) > 0 && lastApply[0].Undone {
+		applied = Fact{Plain, "Applied", amount(lastApply[0].Files, lastApply[0].Commits) + ", and then undone"}
 	}
-	facts = append(facts, tokens, applied)
-	if i := slices.IndexFunc(boundaries, func(e event.Event) bool { return e.Target == "sandbox" }); i >= 0 {
-		facts = append(facts, Fact{Plain, "Held by", Describe(boundaries[i]).Text})
+	return append(facts, tokens, applied)
+}
+
+// runs tells each of the latest, if there were several.
+func (s Session) runs(starts, ends []event.Event) (facts []Fact) {
+	if s.Totals.Runs < 2 {
+		return nil
+	}
+	for i, start := range starts {
+		run := Session{Running: s.Running && i == len(starts)-1, Totals: event.Totals{Unfinished: true}}
+		if j := slices.IndexFunc(ends, func(e event.Event) bool { return e.Seq > start.Seq }); j >= 0 && (i+1 == len(starts) || ends[j].Seq < starts[i+1].Seq) {
+			run = Session{Totals: event.Totals{Exit: ends[j].Exit}}
+		}
+		outcome := run.outcome()
+		facts = append(facts, Fact{outcome.Tone, fmt.Sprint("Run ", s.Totals.Runs-len(starts)+i+1), outcome.Text + ": " + text.Abridge(start.Target, maxDetail)})
+	}
+	return facts
+}
+
+// confinement says what held the last run in, and what any run left open.
+func confinement(boundaries []event.Event) (facts []Fact) {
+	for _, e := range slices.Backward(boundaries) {
+		if e.Target == report.SandboxTarget {
+			facts = append(facts, Fact{Plain, "Held by", Describe(e).Text})
+			break
+		}
+	}
+	if open := report.Openings(boundaries); open != "" {
+		facts = append(facts, Fact{Warning, "Open", text.Shorten(open, 250) + "; see `oxpen report`"})
 	}
 	return facts
 }
@@ -130,7 +169,7 @@ func ToneOf(s workspace.Status) Tone {
 	return map[workspace.Status]Tone{workspace.Added: Good, workspace.Modified: Changed, workspace.Deleted: Refused}[s]
 }
 
-func (s Session) files(changes []workspace.Change, events []event.Event) Section {
+func (s Session) files(changes []workspace.Change, redacted map[string]bool, events []event.Event) Section {
 	const largest = 256 << 10 // of which the lines are counted
 	last := map[string]int64{}
 	for _, e := range events {
@@ -145,9 +184,14 @@ func (s Session) files(changes []workspace.Change, events []event.Event) Section
 				item.Detail = fmt.Sprintf("+%d -%d", added, removed)
 			}
 		}
+		if redacted[c.Path] {
+			item.Detail = joined(", ", item.Detail, "redacted")
+		}
 		section.Items = append(section.Items, item)
 	}
-	section.Partial = len(section.Items) < total
+	if section.Partial = len(section.Items) < total; len(changes) == 0 && total > 0 && s.Totals.DetailPruned > 0 {
+		section.Items, section.Partial = []Item{{Tone: Minor, Mark: "-", Text: "retention has removed their names"}}, false
+	}
 	return section
 }
 
