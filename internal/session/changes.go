@@ -1,10 +1,15 @@
 package session
 
-import "github.com/oxpen/oxpen/workspace"
+import (
+	"sync"
+
+	"github.com/oxpen/oxpen/workspace"
+)
 
 // changing is a run's record of its files.
 type changing struct {
 	lastCheckpoint func() error // nil until the run has begun
+	secretsSeen    sync.Map     // the names of those whose value was in the sandbox
 }
 
 func (r *run) followChanges() {
@@ -14,6 +19,6 @@ func (r *run) followChanges() {
 		if untouched = untouched && len(m.Files) == 0; untouched {
 			return nil
 		}
-		return r.recorder.journal.Track(m, r.secrets.Conceal, r.recorder.note)
+		return r.recorder.journal.Track(m, r.marker(r.recorder), r.recorder.note)
 	})
 }
