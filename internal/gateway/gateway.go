@@ -175,7 +175,7 @@ func (g *Gateway) handle(ctx context.Context, conn net.Conn) {
 	defer server.finish()
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	// A client may take its time over its first request.
-	if relay(c, server, l.checkClaim, prefersHTTP) {
+	if l.relay(c, server, prefersHTTP) {
 		server.finish()
 		l.inspect(ctx, c, &d)
 	}

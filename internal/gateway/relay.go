@@ -16,7 +16,7 @@ type claimCheck func(host string) *refusal
 
 // relay carries bytes both ways, unchanged, until both sides have ended. With yields, it
 // stops before any plain HTTP instead, and reports that: the client is then still to be served.
-func relay(c *client, server net.Conn, check claimCheck, yields bool) (yielded bool) {
+func (l *link) relay(c *client, server net.Conn, yields bool) (yielded bool) {
 	downloaded := make(chan struct{})
 	go func() {
 		defer close(downloaded)
@@ -27,12 +27,16 @@ func relay(c *client, server net.Conn, check claimCheck, yields bool) (yielded b
 			reset(c.conn)
 		}
 	}()
-	p, err := c.upload(server, check, yields)
+	p, err := c.upload(server, l.checkClaim, yields)
 	yielded = yields && p == plainHTTP
 	if r, ok := errors.AsType[*refusal](err); ok || yielded {
 		_ = server.SetReadDeadline(time.Unix(1, 0)) // stops the download, and leaves the client open
 		<-downloaded
 		if ok {
+			if r.status == malformed {
+				r.Rule = "built-in"
+				_ = l.deny(r.Decision) // the other refusals are recorded where they are decided
+			}
 			c.refuse(p, r)
 		}
 		return yielded
