@@ -14,6 +14,7 @@ import (
 
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/record"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/workspace"
 )
@@ -82,7 +83,7 @@ func (a *app) pruneHistory(ctx context.Context, removed string, dryRun bool) (fr
 	} else if err := a.history.open(a.places); err != nil {
 		return 0, err
 	}
-	expired, err := a.history.retain(ctx, dryRun)
+	expired, err := a.history.retain(ctx, (*record.Record).Due, dryRun)
 	for _, class := range []event.Class{event.Detail, event.Security} {
 		var lines []string
 		for _, e := range expired {

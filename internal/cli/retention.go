@@ -23,8 +23,11 @@ type expiry struct {
 	files int64 // the bytes that go with it
 }
 
+// A dueRule is [record.Record.Due] or [record.Record.Overdue].
+type dueRule func(*record.Record, policy.History, time.Time) ([]event.Class, error)
+
 // retain applies retention to all sessions, the oldest first. It touches nothing but the history.
-func (h *history) retain(ctx context.Context, dryRun bool) (expired []expiry, err error) {
+func (h *history) retain(ctx context.Context, rule dueRule, dryRun bool) (expired []expiry, err error) {
 	sessions, err := h.db.Sessions()
 	// A checkout whose policy cannot be read may well ask for longer, so its sessions stay.
 	policies := map[string]*policy.Policy{}
@@ -42,7 +45,7 @@ func (h *history) retain(ctx context.Context, dryRun bool) (expired []expiry, er
 			policies[s.Root] = p
 		}
 		if p != nil {
-			due, sessionErr := h.expire(s, p.History, dryRun)
+			due, sessionErr := h.expire(s, p.History, rule, dryRun)
 			expired, err = append(expired, due...), errors.Join(err, sessionErr)
 		}
 	}
@@ -59,13 +62,13 @@ func (h *history) retain(ctx context.Context, dryRun bool) (expired []expiry, er
 	return expired, errors.Join(err, h.db.Sweep(ctx), h.db.RemoveOrphans(time.Now().Add(-longest)))
 }
 
-func (h *history) expire(s store.Session, today policy.History, dryRun bool) (expired []expiry, err error) {
+func (h *history) expire(s store.Session, today policy.History, rule dueRule, dryRun bool) (expired []expiry, err error) {
 	r, err := record.FromStore(h.db, s, false)
 	if err != nil {
 		return nil, err
 	}
 	defer r.Close() //nolint:errcheck // it was only read
-	classes, err := r.Due(today, time.Now())
+	classes, err := rule(r, today, time.Now())
 	for _, class := range classes {
 		e, done := expiry{Description: r.Description, class: class}, !h.db.Busy(s.ID)
 		if class == event.Detail {
@@ -93,7 +96,7 @@ func (h *history) tidyLater() {
 			return
 		}
 		// `oxpen gc` tells of failures.
-		if _, _ = h.retain(ctx, false); ctx.Err() == nil {
+		if _, _ = h.retain(ctx, (*record.Record).Overdue, false); ctx.Err() == nil {
 			_ = os.WriteFile(stamp, []byte("\n"), 0o600)
 		}
 	})

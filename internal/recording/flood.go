@@ -117,5 +117,6 @@ func isText(data []byte) bool {
 }
 
 func (w *Writer) note(s *stream, now time.Time, message string) {
+	w.lost = true
 	w.emit(entry{s.kind, now.UnixMicro(), fmt.Appendf(nil, "\r\n\x1b[0;7m[oxpen: %s]\x1b[m\r\n", message)})
 }

@@ -28,6 +28,7 @@ type Writer struct {
 
 	mu            sync.Mutex
 	stopped       bool
+	lost          bool // some output was left out
 	err           error
 	streams       [3]stream // a terminal's is the first
 	room          allowance // in bytes
@@ -137,6 +138,16 @@ func (w *Writer) Close() error {
 	}
 	w.stopped = true
 	return w.err
+}
+
+// Whole reports whether no output was left out, or failed to be stored.
+func (w *Writer) Whole() bool {
+	if w == nil {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !w.lost && w.err == nil
 }
 
 func (w *Writer) store() {

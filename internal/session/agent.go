@@ -145,12 +145,7 @@ func (r *run) furnish() (mounts []sandbox.Mount, err error) {
 		return nil, nil
 	}
 	facts := agents.Facts{Prompts: r.AgentPrompts, Placeholders: r.brokered.placeholders, BaseURLs: a.baseURLs, Servers: map[string]string{}}
-	facts.Conceal = func(text string) string {
-		for _, server := range r.servers {
-			text = server.secrets.Conceal(text)
-		}
-		return r.secrets.Conceal(text)
-	}
+	facts.Conceal = r.conceal
 	for _, server := range r.policy.Servers {
 		facts.Servers[server.Name] = server.Address()
 	}

@@ -41,7 +41,7 @@ func (r *run) secretsHost() secrets.Host {
 func (r *run) concealed(args []string) []string {
 	args = slices.Clone(args)
 	for i := range args {
-		args[i] = r.secrets.Conceal(args[i])
+		args[i] = r.conceal(args[i])
 	}
 	return args
 }

@@ -74,9 +74,8 @@ func (r *run) kernelFacts(o sandbox.Observation, planned []sandbox.Mount) report
 		if !m.Writable {
 			continue
 		}
-		// In a virtual machine, the files that the kernel compares with are the guest's.
 		switch k.Writable++; {
-		case m.Through && o.Machine == "":
+		case m.Through:
 			k.Through = append(k.Through, m.Path)
 		case !r.ownsMount(m, planned):
 			k.Foreign = append(k.Foreign, m.Path)
@@ -165,7 +164,7 @@ func (r *run) setupFacts(env []string) report.Setup {
 func (r *run) sortVariables(env []string) (passed, exposed []string) {
 	for _, pair := range env {
 		name, _, _ := strings.Cut(pair, "=")
-		if r.secrets.Conceal(pair) != pair || slices.ContainsFunc(r.servers, func(s *server) bool { return s.secrets.Conceal(pair) != pair }) {
+		if r.conceal(pair) != pair {
 			exposed = append(exposed, name)
 		}
 		if r.brokered.placeholders[name] == "" && slices.ContainsFunc(r.policy.Env.Pass, func(e policy.Entry) bool {

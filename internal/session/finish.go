@@ -144,7 +144,7 @@ func (r *run) recordEnd(exit int) error {
 		return journal.Close()
 	}
 	info := r.session.Info()
-	end := event.Event{Kind: event.End, Target: info.Command, Exit: &exit, Duration: time.Since(info.Started).Round(time.Millisecond).Seconds()}
+	end := event.Event{Kind: event.End, Target: r.conceal(info.Command), Exit: &exit, Duration: time.Since(info.Started).Round(time.Millisecond).Seconds()}
 	r.recorder.results.finish(r.recorder.note)
 	_ = r.recorder.note(end) // failure keeps it
 	return cmp.Or(journal.Close(), r.recorder.failure())

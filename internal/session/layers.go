@@ -246,7 +246,7 @@ func TrustNotice(t *policyfile.Team) string {
 }
 
 // effective is the run's policy as the history keeps it.
-func (r *run) effective() string { return r.secrets.Conceal(r.layers.listing().Text()) }
+func (r *run) effective() string { return r.conceal(r.layers.listing().Text()) }
 
 // Policy is the one that a new run in this checkout would have, without presets or flags.
 func (p Places) Policy() (*policy.Policy, error) {

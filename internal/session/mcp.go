@@ -45,8 +45,6 @@ func (r *run) checkServers() error {
 		} else if err := check(); err != nil {
 			return err
 		}
-		// env.pass may name a secret's source, or a variable that holds the same.
-		r.host.Env, r.Command = s.concealed(r.host.Env), s.concealed(r.Command)
 		r.servers = append(r.servers, s)
 	}
 	for i, m := range r.view.Mounts {
@@ -75,14 +73,6 @@ func (s *server) loadSecrets() error {
 	}
 	s.placeholders = s.secrets.Issue(append(seed, s.Name...))
 	return nil
-}
-
-func (s *server) concealed(words []string) []string {
-	words = slices.Clone(words)
-	for i := range words {
-		words[i] = s.secrets.Conceal(words[i])
-	}
-	return words
 }
 
 func (s *server) checkRemote() error {

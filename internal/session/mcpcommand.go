@@ -209,9 +209,6 @@ func (s *server) spec(dir string) (spec sandbox.Spec, _ *trust.Authority, err er
 func (s *server) environment(chosen []string) (list []string) {
 	r := s.run
 	chosen = r.concealed(chosen)
-	for _, other := range r.servers {
-		chosen = other.concealed(chosen)
-	}
 	env := map[string]string{}
 	for _, pair := range chosen {
 		name, value, _ := strings.Cut(pair, "=")

@@ -159,9 +159,10 @@ func (r *run) begin(inside sandbox.Inside) (net.Listener, error) {
 		return nil, err
 	}
 	info := r.session.Info()
-	rec := &recorder{journal: journal, session: info.ID, conceal: r.secrets.Conceal, warned: r.Warned}
+	rec := &recorder{journal: journal, session: info.ID, warned: r.Warned}
+	rec.conceal = r.marker(rec)
 	err = rec.note(event.Event{
-		Kind: event.Start, Target: info.Command, Cwd: r.dir,
+		Kind: event.Start, Target: r.conceal(info.Command), Cwd: r.dir,
 		Backend: r.BackendName, PolicyHash: r.policy.Hash(), Policy: r.effective(), BaseCommit: info.BaseCommit,
 		PolicyFile: r.PolicyFile, Keep: r.policy.History.Keep.Seconds(), KeepSecurity: r.policy.History.KeepSecurity.Seconds(),
 	})

@@ -5,8 +5,10 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/recording"
 	"github.com/oxpen/oxpen/internal/redact"
+	"github.com/oxpen/oxpen/internal/report"
 	"github.com/oxpen/oxpen/sandbox"
 )
 
@@ -47,10 +49,9 @@ func (r *run) openConsole() (Console, error) {
 	return tapedConsole{console, r}, nil
 }
 
-func (r *run) findSecrets(text []byte) []redact.Span {
-	spans := r.secrets.Find(text)
-	for _, server := range r.servers {
-		spans = append(spans, server.secrets.Find(text)...)
+func (r *run) findSecrets(text []byte) (spans []redact.Span) {
+	for b := range r.brokers {
+		spans = append(spans, b.Find(text)...)
 	}
 	return spans
 }
@@ -65,6 +66,9 @@ func (c tapedConsole) Close() error {
 	err := c.Console.Close()
 	if failure := c.run.tape.Close(); failure != nil {
 		c.run.recorder.digest(nil, failure) // the end of the run reports it, once
+	}
+	if !c.run.tape.Whole() {
+		_ = c.run.recorder.note(event.Event{Kind: event.Boundary, Target: report.TerminalTarget, Reason: "part of the output was not recorded"}) // then the end is missing too
 	}
 	return err
 }
