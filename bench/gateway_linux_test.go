@@ -23,8 +23,8 @@ import (
 
 const parallel = 500
 
-// client MEASURE URL is this program under another name. It prints one number.
-func client(measure, url string) {
+// client FIGURE URL is this program under another name. It prints one number.
+func client(figure, url string) {
 	// With HTTP/2, requests would share connections.
 	each := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, Protocols: new(http.Protocols)}}
 	each.Transport.(*http.Transport).Protocols.SetHTTP1(true)
@@ -44,7 +44,7 @@ func client(measure, url string) {
 		}
 		if reply.StatusCode != http.StatusOK {
 			return fmt.Errorf("status %s", reply.Status)
-		} else if slices.Sort(delays); measure == "delay" {
+		} else if slices.Sort(delays); figure == "delay" {
 			fmt.Print(delays[len(delays)*99/100].Seconds() * 1000)
 		}
 		return lines.Err()
@@ -55,7 +55,7 @@ func client(measure, url string) {
 		}
 	}
 	began, connections := time.Now(), 2000
-	switch measure {
+	switch figure {
 	case "delay":
 		must()
 		return
@@ -74,7 +74,7 @@ func client(measure, url string) {
 }
 
 // throughGateway compares a client inside with one that has no sandbox. With TLS, the host has a secret.
-func throughGateway(b *testing.B, measure, unit string, secure bool, h http.HandlerFunc) {
+func throughGateway(b *testing.B, figure, unit string, secure bool, h http.HandlerFunc) {
 	b.Helper()
 	w, address := harness.NewWorld(b), harness.Address()+":80"
 	if secure {
@@ -108,7 +108,7 @@ func throughGateway(b *testing.B, measure, unit string, secure bool, h http.Hand
 			return n
 		}
 	}
-	compare(b, unit, run("oxpen", "run", "--", "./client", measure, strings.Replace(server.URL, address, "example.com", 1)), run("./client", measure, server.URL))
+	compare(b, unit, run("oxpen", "run", "--", "./client", figure, strings.Replace(server.URL, address, "example.com", 1)), run("./client", figure, server.URL))
 }
 
 // Each carries one small request.

@@ -148,7 +148,7 @@ func busyStep(step int) []event.Event {
 // A million events and 100 MB of recording. The baseline is a hundredth of that.
 func BenchmarkOpenAndSeekALongSession(b *testing.B) {
 	long, short := b.TempDir(), b.TempDir()
-	if err := errors.Join(writeSession(long, 1000), writeSession(short, 10)); err != nil {
+	if err := errors.Join(writeSession(long, sized(1000, 4)), writeSession(short, sized(10, 2))); err != nil {
 		b.Fatal(err)
 	}
 	self, err := os.Executable()

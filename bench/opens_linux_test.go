@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/oxpen/oxpen/internal/harness"
@@ -11,7 +12,7 @@ func Benchmark20000WatchedOpens(b *testing.B) {
 	opens := func(policy string) func() float64 {
 		w := harness.NewWorld(b)
 		w.Write("home/.config/oxpen/policy.toml", policy)
-		return timed(b, w, "oxpen", "run", "--", "sh", "-c", "for i in $(seq 20000); do : < README; done")
+		return timed(b, w, "oxpen", "run", "--", "sh", "-c", fmt.Sprintf("for i in $(seq %d); do : < README; done", sized(20_000, 200)))
 	}
 	compare(b, "ms", opens("history.file_access = true"), opens(""))
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/oxpen/oxpen/internal/harness"
@@ -10,8 +11,8 @@ import (
 func BenchmarkRecording(b *testing.B) {
 	for _, c := range []struct{ name, script string }{
 		{"OneLine", `oxpen run -q --policy "$0" -- echo hello | cat`},
-		{"1GBThroughAPipe", `oxpen run -q --policy "$0" -- sh -c 'yes "$0" | head -c 1000000000' "$1" | cat`},
-		{"20MBOnATerminal", `script -qec "oxpen run -q --policy $0 -- sh -c 'yes $1 | head -c 20000000'" /dev/null`},
+		{"1GBThroughAPipe", fmt.Sprintf(`oxpen run -q --policy "$0" -- sh -c 'yes "$0" | head -c %d' "$1" | cat`, sized(1e9, 1e6))},
+		{"20MBOnATerminal", fmt.Sprintf(`script -qec "oxpen run -q --policy $0 -- sh -c 'yes $1 | head -c %d'" /dev/null`, sized(20e6, 1e5))},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			const line = "compiling one more file of the project, as a long build says it does"
