@@ -122,6 +122,9 @@ func (b *box) prepare(spec sandbox.Spec) (wire.Message, []int, error) {
 	sendErr := b.conn.Send(wire.Message{Type: wire.Prepare, Setup: setup}, slices.Concat(borrowed, pipes)...)
 	closeDescriptors(borrowed)
 	m, fds, err := b.conn.Receive()
+	if err == nil && m.Type == wire.Hello {
+		m, fds, err = b.conn.Receive()
+	}
 	for ; err == nil && (m.Type == wire.Listener || m.Type == wire.Loan) && len(fds) == 1; m, fds, err = b.conn.Receive() {
 		if m.Type == wire.Loan {
 			b.loans.add(m.Path, fds[0])

@@ -46,6 +46,15 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if err := unix.Sethostname([]byte(rootfs.Hostname)); err != nil {
 		return 0, fmt.Errorf("using the sandbox's namespaces: %w", err)
 	}
+	var m wire.Message
+	var fds []int
+	var orders errgroup.Group
+	orders.Go(func() (err error) {
+		if err = conn.Send(wire.Message{Type: wire.Hello}); err == nil {
+			m, fds, err = conn.Receive()
+		}
+		return err
+	})
 	var connections, names int
 	var network errgroup.Group
 	network.Go(func() (err error) {
@@ -56,8 +65,7 @@ func run(conn *wire.Conn) (exitCode int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	m, fds, err := conn.Receive()
-	if err != nil {
+	if err := orders.Wait(); err != nil {
 		return 0, err
 	}
 	borrowed, pipes := fds[:m.Setup.Borrowed], fds[m.Setup.Borrowed:]

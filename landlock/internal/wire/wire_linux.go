@@ -37,6 +37,7 @@ const (
 	Listener                 // from init, before Sealed: one of the HostPorts
 	Socket                   // to init: Family; from init: a socket of the sandbox's network, or none
 	Loan                     // from init, before Sealed: a detached copy of the mount at Path
+	Hello                    // from init, first: nothing. Both ends are slow over a first message, and this one holds nothing up
 )
 
 // The descriptors of a Sealed message, in order.
