@@ -65,6 +65,11 @@ func (db *DB) Journal(session string) (*Journal, error) {
 	if err != nil {
 		return nil, db.explain(errors.Join(err, j.file.Close()))
 	}
+	// The first encoding of a type is slow. A run has time for it now, and none at its first event or its last.
+	_, _ = json.Marshal(struct { // the text is not wanted
+		Event  event.Event
+		Totals event.Totals
+	}{})
 	return j, nil
 }
 
