@@ -81,7 +81,7 @@ var packages = map[string]string{
 	"bwrap": "bubblewrap", "node": "nodejs", "javac": "default-jdk-headless", "ssh": "openssh-client", "unshare": "util-linux", "python3": "python3-venv",
 	"claude": "@anthropic-ai/claude-code from npm", "codex": "@openai/codex from npm", "gemini": "@google/gemini-cli from npm",
 	"opencode": "opencode-ai from npm", "mcp-server-filesystem": "@modelcontextprotocol/server-filesystem from npm",
-	"certutil": "libnss3-tools", "mvn": "maven", "qemu-system-x86_64": "qemu-system-x86", "qemu-system-aarch64": "qemu-system-arm",
+	"srt": "@anthropic-ai/sandbox-runtime from npm", "rg": "ripgrep", "certutil": "libnss3-tools", "mvn": "maven", "qemu-system-x86_64": "qemu-system-x86", "qemu-system-aarch64": "qemu-system-arm",
 }
 
 // Lacks says what to install, if one of the programs is missing.
