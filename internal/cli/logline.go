@@ -55,9 +55,10 @@ func (p *eventPrinter) needs() record.Filter {
 func (p *eventPrinter) show(e event.Event) error {
 	const deepest, remembered = 10, 100_000
 	key := process{e.Session, e.PID}
-	if e.Kind == event.Start {
+	switch {
+	case e.Kind == event.Start:
 		p.starting = e.Session
-	} else if e.Kind == event.Exec && !p.asJSON {
+	case e.Kind == event.Exec && !p.asJSON:
 		if len(p.commands) == remembered {
 			clear(p.commands)
 		}
@@ -67,12 +68,12 @@ func (p *eventPrinter) show(e event.Event) error {
 			c.line = strings.Clone(text.Abridge(e.Target, 80))
 		}
 		p.commands[key] = c
-	} else if (e.Kind == event.Connect || e.Kind == event.HTTP || e.Kind == event.MCP) && !e.Denied() && !p.asJSON {
+	case (e.Kind == event.Connect || e.Kind == event.HTTP || e.Kind == event.MCP) && !e.Denied() && !p.asJSON:
 		if len(p.requests) == remembered {
 			clear(p.requests)
 		}
 		p.requests[request{e.Session, e.Seq}] = strings.Clone(text.Abridge(e.Target, 80))
-	} else if e.Kind == event.Result {
+	case e.Kind == event.Result:
 		defer delete(p.requests, request{e.Session, e.Ref})
 	}
 	switch {

@@ -51,11 +51,12 @@ func allowedHosts(v view) finding {
 }
 
 func privateAddresses(v view) finding {
-	if len(v.private) > 0 {
+	switch {
+	case len(v.private) > 0:
 		return open("by a rule, or as the host's proxy: %s", list(v.private.sorted()))
-	} else if v.unsettled > 0 {
+	case v.unsettled > 0:
 		return assumed("no address is on record for %s, still open or cut off", text.Count(v.unsettled, "connection"))
-	} else if len(v.public) == 0 {
+	case len(v.public) == 0:
 		return assumed("no address was dialled")
 	}
 	return evidenced("only public ones were dialled: %s", list(v.public.sorted()))
