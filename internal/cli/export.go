@@ -100,7 +100,7 @@ The first three hold all that the screen showed, prompts included, unless you gi
 			if err != nil {
 				return err
 			}
-			defer r.Close() //nolint:errcheck // it was only read
+			defer r.Close()
 			if isSameFile(r.File, output) {
 				return usageError{hint.With(fmt.Errorf("%s is the bundle that is being read", output), "give -o another name")}
 			}

@@ -36,7 +36,7 @@ Without a terminal it prints a transcript.`,
 			if err != nil {
 				return err
 			}
-			defer r.Close() //nolint:errcheck // it was only read
+			defer r.Close()
 			switch ctx := cmd.Context(); {
 			case onlyScreen:
 				return printResults(func(out results) error { return writeLastScreen(ctx, out, r) })

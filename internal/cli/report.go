@@ -36,7 +36,7 @@ Of a session's several runs, the weakest is shown.`,
 			if err != nil {
 				return err
 			}
-			defer rec.Close() //nolint:errcheck // it was only read
+			defer rec.Close()
 			a.noteGaps(rec)
 			claims, err := claimsOf(rec)
 			return errors.Join(err, printResults(func(out results) error {

@@ -47,7 +47,7 @@ give it the head that was printed when the session ended, from a place that they
 			if err != nil {
 				return err
 			}
-			defer r.Close() //nolint:errcheck // it was only read
+			defer r.Close()
 			v := verdict{Session: r.ID, State: r.State, NoTerminal: r.NoTerminal}
 			v.Proof, err = r.Verify(head)
 			if damage, ok := errors.AsType[*record.Break](err); ok {

@@ -85,7 +85,7 @@ func TestADatabaseOfVersion2AndABundleOfVersion1Open(t *testing.T) {
 	_, open := keptDatabase(t, "database2")
 	bundled, err := Open("testdata/bundle1.oxpen")
 	must(t, err)
-	defer bundled.Close() //nolint:errcheck // it was only read
+	defer bundled.Close()
 	for _, r := range []*Record{open("fix"), bundled} {
 		p := checkFix(t, r, "database2", "5db7647e360e2431489990ad37e9fdc153495c689f09d97a690e7ce821fc24e7")
 		var shown strings.Builder

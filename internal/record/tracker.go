@@ -53,7 +53,7 @@ func (t *Tracker) load() error {
 	if err != nil {
 		return err
 	}
-	defer r.Close() //nolint:errcheck // it was only read
+	defer r.Close()
 	latest, unlisted, err := r.changed(r.Totals.Events)
 	if err != nil {
 		return err
