@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/text"
@@ -172,7 +173,7 @@ func (r *route) free(ref string) bool {
 	return !r.ours.CheckedOut[ref] && ref != r.ours.Branch && !slices.ContainsFunc(r.move.Refs, func(c git.RefChange) bool { return spell(c.Name) == spell(ref) })
 }
 
-var oddInName = regexp.MustCompile(`[^\pL\pN_]+`)
+var oddInName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[^\pL\pN_]+`) })
 
 func (r *route) otherBranches() error {
 	for _, ref := range sortedKeys(r.theirs.All) {
@@ -180,7 +181,7 @@ func (r *route) otherBranches() error {
 		if !isBranch || ref == r.theirs.Branch {
 			continue
 		}
-		name = "oxpen/" + r.plan.session.String() + "-" + oddInName.ReplaceAllString(text.Shorten(name, 60), "-")
+		name = "oxpen/" + r.plan.session.String() + "-" + oddInName().ReplaceAllString(text.Shorten(name, 60), "-")
 		if err := r.branch(name, r.theirs.All[ref], r.original.All[ref], ""); err != nil {
 			return err
 		}

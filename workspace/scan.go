@@ -77,7 +77,7 @@ func scanCheckout(root string, rules Rules, applied map[string]applied) (*scan, 
 	} else {
 		s.config, _ = git.ReadConfig(root) // a plain folder needs no git
 	}
-	_, err := s.dir(".", layer.StatOf(&st), at)
+	_, err := s.dir(".", layer.StatOf(&st), nil, at)
 	for _, r := range s.repos {
 		if r.Err != nil {
 			return nil, unreadableRepo(r.Work, r.Err)
@@ -102,36 +102,48 @@ func (s *scan) enterRepo(name string, at *place) error {
 	return nil
 }
 
-// dir walks a folder. It reports whether something in it must show through from the checkout.
-func (s *scan) dir(name string, stat layer.Stat, at place) (merged bool, err error) {
-	f, err := os.Open(filepath.Join(s.root, name))
+// dir walks a folder, whose reading may have been begun. It reports whether something in it must show through from the checkout.
+func (s *scan) dir(name string, stat layer.Stat, list reading, at place) (merged bool, err error) {
+	if list == nil {
+		list = readingOf(filepath.Join(s.root, name))
+	}
+	entries, err := list()
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	defer f.Close()
-	names, err := f.Readdirnames(-1)
-	if err != nil {
-		return false, err
+	has := func(base string) bool {
+		return slices.ContainsFunc(entries, func(e listed) bool { return e.base == base })
 	}
-	slices.Sort(names)
 	self := len(s.frozen)
 	if !at.unfrozen {
 		s.frozen = append(s.frozen, layer.Entry{Path: name, Kind: layer.Dir, Stat: stat})
-		if slices.Contains(names, ".git") && (at.repo == nil || at.repo.path != name) && s.enterRepo(name, &at) != nil {
+		if has(".git") && (at.repo == nil || at.repo.path != name) && s.enterRepo(name, &at) != nil {
 			s.strayGit = append(s.strayGit, path.Join(name, ".git"))
 		}
-		if slices.Contains(names, ".gitignore") {
+		if has(".gitignore") {
 			at.ignore = at.ignore.With(name, readIgnoreFile(filepath.Join(s.root, name, ".gitignore")))
 		}
 	}
-	fd := int(f.Fd())
-	for _, base := range names {
-		if base == ".git" {
+	prefix := strings.TrimPrefix(name+"/", "./")
+	var ahead []reading
+	begun := map[string]reading{}
+	for _, e := range entries {
+		if e.kind == unix.S_IFDIR && e.readable && s.surelyWalks(prefix+e.base, at) {
+			begun[e.base] = readingOf(filepath.Join(s.root, name, e.base))
+			ahead = append(ahead, begun[e.base])
+		}
+	}
+	defer readAhead(ahead)()
+	if len(s.frozen)+len(entries) > cap(s.frozen) {
+		s.frozen = slices.Grow(s.frozen, len(s.frozen)+len(entries)) // append's small steps would copy a large list five times over
+	}
+	for _, e := range entries {
+		if e.base == ".git" {
 			continue
 		}
-		through, err := s.entry(fd, path.Join(name, base), at)
+		through, err := s.entry(prefix+e.base, e, begun[e.base], at)
 		if err != nil {
 			return false, err
 		}
@@ -143,15 +155,13 @@ func (s *scan) dir(name string, stat layer.Stat, at place) (merged bool, err err
 	return merged, nil
 }
 
-func (s *scan) entry(dirFD int, name string, at place) (through bool, err error) {
-	base := path.Base(name)
-	var st unix.Stat_t
-	if err := unix.Fstatat(dirFD, base, &st, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
-		return false, nil
-	} else if err != nil {
-		return false, &fs.PathError{Op: "stat", Path: filepath.Join(s.root, name), Err: err}
-	}
-	kind := st.Mode & unix.S_IFMT
+// surelyWalks keeps the reading ahead out of ignored and hidden folders.
+func (s *scan) surelyWalks(dir string, at place) bool {
+	return !at.unfrozen && !at.ignored && !at.ignore.Ignores(dir, true) && !s.hides(dir, true, at)
+}
+
+func (s *scan) entry(name string, found listed, list reading, at place) (through bool, err error) {
+	base, kind := found.base, found.kind
 	dir := kind == unix.S_IFDIR
 	if kind == unix.S_IFLNK && risk.OfName(name, true) != "" {
 		s.riskyLinks = append(s.riskyLinks, name)
@@ -169,12 +179,12 @@ func (s *scan) entry(dirFD int, name string, at place) (through bool, err error)
 		if !at.unfrozen {
 			s.ignored = append(s.ignored, name)
 		}
-		if at.unfrozen = true; dir && s.rules.searches(name) && readable(dirFD, base, &st) {
-			_, err = s.dir(name, layer.Stat{}, at)
+		if at.unfrozen = true; dir && s.rules.searches(name) && found.readable {
+			_, err = s.dir(name, layer.Stat{}, nil, at)
 		}
 		return true, err
 	}
-	e := layer.Entry{Path: name, Kind: layer.Copy, Source: s.root + "/" + name, Stat: layer.StatOf(&st)}
+	e := layer.Entry{Path: name, Kind: layer.Copy, Source: s.root + "/" + name, Stat: found.stat}
 	switch {
 	case kind == unix.S_IFLNK:
 		e.Kind = layer.Symlink
@@ -183,11 +193,11 @@ func (s *scan) entry(dirFD int, name string, at place) (through bool, err error)
 		}
 	case kind != unix.S_IFREG && !dir:
 		return false, nil // a socket or FIFO means nothing in a copy
-	case !readable(dirFD, base, &st):
+	case !found.readable:
 		s.unreadable = append(s.unreadable, name)
 		return true, nil
 	case dir:
-		return s.dir(name, e.Stat, at)
+		return s.dir(name, e.Stat, list, at)
 	}
 	s.frozen = append(s.frozen, e)
 	return false, nil

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/oxpen/oxpen/internal/disk"
 )
@@ -79,12 +80,12 @@ func NeedsText(name string) bool {
 	return base == "package.json" || base == "head"
 }
 
-var gitHead = regexp.MustCompile(`^(ref:\s*refs/|[0-9a-fA-F]{40})`)
+var gitHead = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(ref:\s*refs/|[0-9a-fA-F]{40})`) })
 
 // OfText says why a file's new text is risky, if it is. A file that does not exist has no text.
 func OfText(name, before, after string) string {
 	if disk.Fold(path.Base(name)) == "head" {
-		if gitHead.MatchString(after) {
+		if gitHead().MatchString(after) {
 			return "git takes its folder for a repository, and runs what that names"
 		}
 		return ""
