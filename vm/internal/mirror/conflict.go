@@ -30,6 +30,8 @@ func (h *Host) take(r *replica, in *receiver, e entry) error {
 		return errProtected
 	case r.only != "" && e.kind == absent:
 		return errProtected
+	case r.gone:
+		return h.overrule(r, in, e, "the host has deleted "+r.quote("."))
 	case r.outdated:
 		return h.overrule(r, in, e, "the session was rewound or synced since")
 	}

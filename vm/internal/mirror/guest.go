@@ -158,6 +158,7 @@ func (g *guest) pull() {
 	if out.live = pace != last; r.only == "" {
 		s.stamps["."] = r.stamps["."] // the top is the host's
 	}
+	out.agreed, out.spare = r.stamps, max(out.room.bytes-r.holds.bytes, 0)
 	out.send(&r.tree, r.changes(s, pace != casual))
 	var left []refusal
 	for _, name := range slices.Sorted(maps.Keys(s.unread)) {

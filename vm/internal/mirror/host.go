@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,8 @@ import (
 type Options struct {
 	// State is a folder that lasts as long as the session.
 	State string
+	// Scratch is a folder in which a source that has gone went with its sandbox, so its changes are not wanted.
+	Scratch string
 	// Bytes is the most that the folders which the guest writes may hold.
 	Bytes int64
 	// Keep is called if the first Send has changed the kept trees. They are then on the guest's disk,
@@ -217,6 +220,7 @@ func (h *Host) Close(ctx context.Context) error {
 		}
 		for _, r := range h.replicas {
 			failure := errors.Join(h.round(r, last), r.sync())
+			r.held.Close()
 			r.record.Unfinished, err = r.writable && (failure != nil || h.err != nil), errors.Join(err, failure)
 		}
 		return errors.Join(err, h.save(true))
@@ -235,12 +239,12 @@ func (h *Host) save(ends bool) error {
 		return fmt.Errorf("syncing the VM's disk: %w", err)
 	}
 	for name, r := range h.records {
-		if _, err := os.Lstat(r.Source); errors.Is(err, fs.ErrNotExist) {
+		if h.scratch(r) || !r.Unfinished && missing(r.Source) {
 			delete(h.records, name)
 		}
 	}
 	// The session may have been removed by now.
-	if _, err := os.Lstat(h.opts.State); h.temporary || errors.Is(err, fs.ErrNotExist) {
+	if h.temporary || missing(h.opts.State) {
 		return nil
 	}
 	return disk.Save(filepath.Join(h.opts.State, stateName), &h.records)
@@ -256,11 +260,18 @@ func loadRecords(state string) (map[string]*record, error) {
 
 // Unfinished reports whether the disk of a session's last VM may hold work that the host lacks.
 func Unfinished(state string) bool {
+	sources, err := Leftover(state)
+	return len(sources) > 0 || err != nil
+}
+
+// Leftover returns the host's folders and files that may lack such work.
+func Leftover(state string) (sources []string, err error) {
 	records, err := loadRecords(state)
 	for _, r := range records {
 		if r.Unfinished {
-			return true
+			sources = append(sources, r.Source)
 		}
 	}
-	return err != nil
+	slices.Sort(sources)
+	return sources, err
 }

@@ -72,6 +72,8 @@ func pullFrom(t *testing.T, answer []byte, layered bool, form disk.Form) (root s
 	}
 	tree, err := treeOf(root, m, []sandbox.Mount{{Kind: sandbox.Mask, Path: "/m/masked"}})
 	must(t, err)
+	must(t, tree.hold())
+	defer tree.held.Close()
 	s, err := tree.scan()
 	must(t, err)
 	h.replicas = []*replica{{tree: tree, agreement: newAgreement(s.stamps), record: &record{}, writable: true, unsynced: map[string]bool{}}}
@@ -119,7 +121,7 @@ var brokenAnswers = map[string][]byte{
 	"a link to nothing":      answerOf(entry{path: "a", kind: symlink}),
 	"a huge file":            answerOf(with(file("a"), func(e *entry) { e.size = hostileRoom + 1 })),
 	"a negative size":        answerOf(with(file("a"), func(e *entry) { e.size = -1 })),
-	"too much together":      answerOf(with(file("a"), func(e *entry) { e.size = hostileRoom / 2 }), with(file("b"), func(e *entry) { e.size = hostileRoom / 2 })),
+	"too much together":      answerOf(with(file("a"), func(e *entry) { e.size = hostileRoom / 2 }), with(file("b"), func(e *entry) { e.size = hostileRoom/2 + 1 })),
 	"more than it said": encode(func(w *wire) {
 		w.putResult(nil)
 		w.putEntry(file("a"))

@@ -129,6 +129,10 @@ func (h *Host) keep(t *tree, lineage string, frozen bool) (string, error) {
 	if h.slots[slot] == what {
 		return dir, nil
 	}
+	if err := t.hold(); err != nil {
+		return "", err
+	}
+	defer t.held.Close()
 	version := ""
 	if frozen {
 		version = what

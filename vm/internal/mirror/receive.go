@@ -22,6 +22,8 @@ type receiver struct {
 	owner  *owner
 	room   room
 	agreed map[string]stamp // nil for a kept tree
+	// spare, if set, returns by how many bytes the tree may still grow.
+	spare func() int64
 	// take decides on an entry, which is staged by then.
 	take func(e entry) error
 	// placed is told what a path has become.
@@ -82,6 +84,10 @@ func (r *receiver) prepare(e *entry) (err error) {
 		return nil
 	} else if e.kind == absent || e.kind == directory {
 		return nil
+	} else if r.spare != nil && e.size-r.agreed[e.path].Size > r.spare() {
+		// After a conflict or a crash, an honest sender too may reckon with another size.
+		r.content(e.size, func([]byte) {})
+		return errNoRoom
 	}
 	r.amount.Files++
 	name := r.staged()

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"maps"
 	"math"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -39,6 +38,7 @@ type replica struct {
 	inode    uint64
 	writable bool
 	outdated bool // the guest's changes were made on other ground
+	gone     bool // the host has deleted it
 
 	due      time.Time
 	unsynced map[string]bool // by their stored paths
@@ -60,6 +60,7 @@ func (h *Host) replicate(source string, m sandbox.Mount, all []sandbox.Mount, wr
 	h.replicas = slices.DeleteFunc(h.replicas, func(r *replica) bool {
 		replaced := r.record.Source == source && r.inode != inodeOf(t.dir)
 		if replaced {
+			r.held.Close()
 			delete(h.records, r.record.name(r.writable, r.layered))
 		}
 		return replaced
@@ -89,13 +90,16 @@ func (h *Host) replicate(source string, m sandbox.Mount, all []sandbox.Mount, wr
 func (r *record) name(writable, layered bool) string { return digest(r.Source, writable, layered) }
 
 func (h *Host) open(t *tree, source string, m sandbox.Mount, writable bool) error {
+	if err := t.hold(); err != nil {
+		return err
+	}
 	r := &replica{tree: t, shown: m.Path, inode: inodeOf(t.dir), writable: writable, unsynced: map[string]bool{}, record: &record{ID: rand.Text(), Source: source}}
 	name := r.record.name(writable, t.layered)
 	r.record = cmp.Or(h.records[name], r.record)
 	h.ask(openReplica, r.record.ID)
 	h.putTree(t)
 	if err := h.result(); err != nil {
-		return err
+		return errors.Join(err, t.held.Close())
 	}
 	if known := h.flag(); !known {
 		if r.record.Stamps = nil; r.record.Unfinished {
@@ -111,14 +115,20 @@ func (h *Host) open(t *tree, source string, m sandbox.Mount, writable bool) erro
 
 // round is one replica's turn. Nothing changes a layer on the host while it is mounted.
 func (h *Host) round(r *replica, pace pace) error {
-	if _, err := os.Lstat(r.record.Source); errors.Is(err, fs.ErrNotExist) {
-		return nil // it went with its sandbox
+	// What is written to a deleted one is set aside, and not at each look, which would keep every version.
+	if r.deleted() && (pace == casual || h.scratch(r.record)) {
+		return nil
 	}
 	err := h.pull(r, pace)
-	if !r.layered && pace != last {
+	if !r.layered && !r.gone && pace != last {
 		err = errors.Join(err, h.push(r, pace, nil))
 	}
 	return err
+}
+
+// scratch reports whether a replica's source went with its sandbox or its session.
+func (h *Host) scratch(r *record) bool {
+	return h.opts.Scratch != "" && disk.Within(r.Source, h.opts.Scratch) && missing(r.Source) || missing(h.opts.State)
 }
 
 var errLeft = errors.New("did not reach the host")
@@ -138,6 +148,9 @@ func (h *Host) pull(r *replica, pace pace) error {
 		return nil
 	}
 	in := &receiver{wire: h.wire, tree: r.tree, stage: h.opts.State, room: h.room(), agreed: r.stamps}
+	// A list may replace all that the replica holds.
+	in.room.bytes += r.holds.bytes
+	in.spare, r.gone = func() int64 { return h.room().bytes }, r.deleted()
 	h.ask(pullChanges, r.record.ID)
 	h.putNumber(in.room.bytes)
 	h.putNumber(in.room.entries)
@@ -155,7 +168,7 @@ func (h *Host) pull(r *replica, pace pace) error {
 		}
 	}
 	if in.receive(); in.open != nil && r.layered {
-		_ = os.Chtimes(r.dir, time.Time{}, time.Now()) // on macOS the workspace watches only this
+		_ = r.held.Chtimes(".", time.Time{}, time.Now()) // on macOS the workspace watches only this
 	}
 	h.count(Amount{}, in.amount)
 	count, left := h.number(maxEntries, "the number of files left"), in.refused
@@ -227,7 +240,7 @@ const manyFiles = 1000
 // sync puts what has arrived on the disk. The record must not be there first, or after a crash
 // of the host half a file would pass for a change, and replace the guest's.
 func (r *replica) sync() error {
-	if len(r.unsynced) == 0 {
+	if len(r.unsynced) == 0 || r.deleted() {
 		return nil
 	}
 	top, err := r.open()

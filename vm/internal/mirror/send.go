@@ -29,6 +29,8 @@ type sender struct {
 	*wire
 	cursor
 	room     room
+	agreed   map[string]stamp // if set, the tree may grow beyond these by spare bytes
+	spare    int64
 	live     bool // programs may still be writing
 	progress func(done, total int)
 
@@ -80,7 +82,8 @@ func settle(changes []change) {
 
 func (s *sender) one(c change) (err error) {
 	e := entry{path: c.path, kind: c.now.Kind, opaque: c.now.Opaque, perm: c.now.Perm, size: c.now.Size, modified: c.now.Modified, key: c.key}
-	if e.size > s.room.bytes || e.kind != absent && s.room.entries < weight(e.path) {
+	growth := e.size - s.agreed[e.path].Size
+	if e.size > s.room.bytes || s.agreed != nil && growth > s.spare || e.kind != absent && s.room.entries < weight(e.path) {
 		return errNoRoom
 	}
 	var content *os.File
@@ -93,7 +96,7 @@ func (s *sender) one(c change) (err error) {
 		defer content.Close()
 	}
 	s.putEntry(e)
-	if e.kind != absent {
+	if s.spare -= growth; e.kind != absent {
 		s.room.bytes, s.room.entries = s.room.bytes-e.size, s.room.entries-weight(e.path)
 	}
 	if e.kind != absent && e.kind != directory {

@@ -17,7 +17,8 @@ import (
 // A tree is one side's folder.
 type tree struct {
 	dir     string
-	only    string // the one file in dir that belongs to the tree, if it is no folder
+	held    *os.Root // if set, it stands for dir, whose path may lead elsewhere by now
+	only    string   // the one file in dir that belongs to the tree, if it is no folder
 	form    disk.Form
 	layered bool // it may hold whiteouts and opaque folders
 	lifts   bool // a mode that shuts the owner out may be lifted for a moment
@@ -106,8 +107,13 @@ func (f *folder) close() {
 	}
 }
 
-func (t *tree) open() (*folder, error) {
-	root, err := os.OpenRoot(t.dir)
+func (t *tree) open() (_ *folder, err error) {
+	var root *os.Root
+	if t.held != nil {
+		root, err = t.held.OpenRoot(".")
+	} else {
+		root, err = os.OpenRoot(t.dir)
+	}
 	if err != nil {
 		return nil, err
 	}
