@@ -16,8 +16,10 @@ import (
 	"github.com/oxpen/oxpen/event"
 	"github.com/oxpen/oxpen/internal/disk"
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/hostview"
 	"github.com/oxpen/oxpen/internal/text"
 	"github.com/oxpen/oxpen/internal/toolchains"
+	"github.com/oxpen/oxpen/policy"
 	"github.com/oxpen/oxpen/sandbox"
 	"github.com/oxpen/oxpen/workspace"
 )
@@ -76,12 +78,28 @@ func (r *run) installTools(ctx context.Context, backend sandbox.Virtual, m *sand
 	}
 	var name strings.Builder
 	for _, step := range steps {
-		fmt.Fprintf(&name, "%q", step.Command(toolchains.Install))
+		in := &installer{run: r, step: step}
+		from, err := registriesOf(r.toolchainHost(), step, in.policyOver())
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(&name, "%q%q", step.Command(toolchains.Install), from)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, maxInstall, errors.New("it has taken an hour"))
 	defer cancel()
 	m.Layer, err = provisioner.Install(ctx, *m, name.String(), func(backend sandbox.Backend) error { return r.install(ctx, backend, steps, tell) })
 	return err
+}
+
+// registriesOf returns the settings that tell a step where to download, without tokens. They are part
+// of a layer's name, or one project's registry would supply the agent of every other.
+func registriesOf(host toolchains.Host, step toolchains.Step, above *policy.Policy) ([]string, error) {
+	presets := policy.Merge(step.Own(host, above).Layers...)
+	view, err := hostview.Choose(hostview.Host{Home: host.Home, Root: host.Root, Env: host.Env, VM: true}, presets, "")
+	if err != nil {
+		return nil, err
+	}
+	return view.Registries(), nil
 }
 
 func (r *run) toolchainHost() toolchains.Host {
