@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"context"
 	"net/url"
 )
@@ -46,6 +47,9 @@ type Guest interface {
 	// Close copies back the last changes, stops the machine, and waits for that.
 	Close() error
 }
+
+// ErrLeftover from a Guest's Close means that all of this run has come back, but not all of an earlier one.
+var ErrLeftover = errors.New("the VM's disk may still hold an earlier run's changes to paths that this run could not write")
 
 // A Copier is the [Inside] of a sandbox that has copies of the host's files.
 type Copier interface {

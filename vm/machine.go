@@ -204,7 +204,7 @@ func (m *machine) connect(conn io.ReadWriteCloser) (err error) {
 	}
 	options := mirror.Options{Bytes: m.disk.size, Keep: m.disk.keep, Progress: m.config.Progress, Notice: m.config.Notice}
 	if m.config.Session != "" {
-		options.State = mirrorState(m.config)
+		options.State, options.Scratch = mirrorState(m.config), m.config.Session
 	}
 	m.files = mirror.NewHost(stream, options)
 	return m.disk.booted()
@@ -299,5 +299,18 @@ func (m *machine) close() error {
 	// Its disk has been synced, or is beyond that.
 	m.fail(errPoweredOff)
 	<-m.stopped
-	return errors.Join(err, m.disk.release(err == nil && !mirror.Unfinished(mirrorState(m.config))))
+	if err == nil && m.config.Session != "" {
+		err = leftover(mirrorState(m.config))
+	}
+	return errors.Join(err, m.disk.release(err == nil))
+}
+
+// leftover tells of work on the disk that an earlier machine did in a folder which this one was not given.
+func leftover(state string) error {
+	sources, err := mirror.Leftover(state)
+	if len(sources) == 0 {
+		return err
+	}
+	return hint.With(fmt.Errorf("%w: %s", sandbox.ErrLeftover, text.Safe(text.List(sources, 3))),
+		"to bring them, resume the session with those paths present and under files.write, as in the run that was lost")
 }

@@ -86,7 +86,8 @@ type running struct {
 	ways    *ways
 
 	observed  bool
-	suspended atomic.Bool
+	suspended atomic.Bool // until it is the turn of its Continue
+	resuming  sync.Mutex  // held while a Continue is written
 	held      atomic.Int32
 	holds     sync.WaitGroup
 	last      atomic.Pointer[sandbox.Usage] // set at the end
@@ -204,6 +205,9 @@ func (r *running) suspend() {
 		if r.spec.Stopped != nil && (asked || r.stdio.terminal != nil) {
 			r.spec.Stopped()
 		}
+		// The guest may stop again as soon as it has read the order. If it reads nothing, only one more waits.
+		r.resuming.Lock()
+		defer r.resuming.Unlock()
 		r.suspended.Store(false)
 		r.order(link.Order{Type: link.Continue})
 	}()

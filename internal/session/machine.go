@@ -166,6 +166,10 @@ func (r *run) closeMachine() error {
 	err := r.guest.Close()
 	// A VM that never got as far as the command has lost nothing, and may have brought nothing back.
 	r.guest, r.noted.Lost = nil, r.ready && err != nil || !r.ready && r.noted.Lost
+	if errors.Is(err, sandbox.ErrLeftover) {
+		r.Notice(err.Error(), hint.Of(err))
+		r.noted.Lost, err = true, nil
+	}
 	r.closed = errors.Join(err, disk.Save(noteFile(r.session), &r.noted))
 	return r.closed
 }

@@ -82,8 +82,8 @@ func (r *run) answerAhead(ctx context.Context) {
 
 func answersDir(s *workspace.Session) string { return filepath.Join(s.Dir(), "answers") }
 
-// maxAnswer is the most that is kept of one command's output.
-const maxAnswer = 256 << 20
+// maxAnswers is the most that is kept of all commands' output together.
+const maxAnswers = 256 << 20
 
 // answers is a backend for git's commands on a read-only view of a session. It keeps their output, and gives it
 // again while their input and the session's .git are the same. That is as little trusted as the first time.
@@ -121,7 +121,7 @@ func (a answerBox) Run(ctx context.Context, spec sandbox.Spec) (int, error) {
 		defer feed.Close()
 		_, _ = feed.Write(input) // a command that does not read it fails
 	}()
-	draft := newDraft(a.dir)
+	draft := newDraft(a.dir, maxAnswers)
 	copied := inBackground(func() (int64, error) {
 		defer drain.Close()
 		return io.Copy(io.MultiWriter(out, draft), drain)
@@ -164,13 +164,25 @@ func question(spec sandbox.Spec, input []byte) string {
 
 // A draft is an answer that is still coming. It only saves time, so its failures are nobody's.
 type draft struct {
-	file *os.File
-	size int
-	err  error
+	file       *os.File
+	most, room int64 // for its folder, and what is left of that
+	err        error
 }
 
-func newDraft(dir string) *draft {
-	d := &draft{err: os.Mkdir(dir, 0o700)}
+// roomIn counts drafts too, and a block at least for each file.
+func roomIn(dir string, most int64) int64 {
+	const block = 4096
+	entries, _ := os.ReadDir(dir) // then nothing can be kept there either
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			most -= max(info.Size(), block)
+		}
+	}
+	return most
+}
+
+func newDraft(dir string, most int64) *draft {
+	d := &draft{most: most, room: roomIn(dir, most), err: os.Mkdir(dir, 0o700)}
 	if d.err == nil || errors.Is(d.err, fs.ErrExist) {
 		d.file, d.err = os.CreateTemp(dir, "draft-")
 	}
@@ -178,7 +190,7 @@ func newDraft(dir string) *draft {
 }
 
 func (d *draft) Write(p []byte) (int, error) {
-	if d.size += len(p); d.err == nil && d.size <= maxAnswer {
+	if d.room -= int64(len(p)); d.err == nil && d.room >= 0 {
 		_, d.err = d.file.Write(p)
 	}
 	return len(p), nil
@@ -189,7 +201,8 @@ func (d *draft) finish(name string, whole bool) {
 		return
 	}
 	defer d.file.Close()
-	if !whole || d.err != nil || d.size > maxAnswer || d.file.Sync() != nil || os.Rename(d.file.Name(), name) != nil {
+	// Another may have been written meanwhile.
+	if !whole || d.err != nil || d.room < 0 || roomIn(filepath.Dir(name), d.most) < 0 || d.file.Sync() != nil || os.Rename(d.file.Name(), name) != nil {
 		_ = os.Remove(d.file.Name()) // it goes with the session at the latest
 	}
 }
