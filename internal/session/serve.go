@@ -149,6 +149,8 @@ func (r *run) stop(ctx context.Context) {
 			return
 		}
 	}
+	// Root in a VM can draw its end out.
+	r.cutOff()
 }
 
 func (r *run) signal(ctx context.Context, sig syscall.Signal) {

@@ -105,6 +105,7 @@ type run struct {
 	allowed  map[policy.Resource]int64 // of the resources that are polled
 	disk     diskMeter
 	ports    ports
+	cutOff   func()      // closes the gateway, and ends the MCP servers
 	limited  atomic.Bool // a limit has ended the run
 
 	timeline *timeline

@@ -31,6 +31,8 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 	r.console, r.timeline = streams, newTimeline(r.session.Info().Command)
 	var serving sync.WaitGroup
 	ctx, stopServing := context.WithCancel(ctx)
+	online, cutOff := context.WithCancel(ctx)
+	r.cutOff = cutOff
 	defer func() {
 		stopServing()
 		serving.Wait()
@@ -52,8 +54,8 @@ func (r *run) supervise(ctx context.Context) (exit int, err error) {
 			if err != nil {
 				return errors.Join(err, e.Connections.Close(), e.DNS.Close(), e.Control.Close())
 			}
-			gateway := r.newGateway(ctx, &serving)
-			serving.Go(func() { gateway.Serve(ctx, e.DNS, append(e.HostPorts, e.Connections)...) })
+			gateway := r.newGateway(online, &serving)
+			serving.Go(func() { gateway.Serve(online, e.DNS, append(e.HostPorts, e.Connections)...) })
 			serving.Go(func() { r.enforceLimits(ctx, e.Probe) })
 			serving.Go(func() { acceptAll(ctx, e.Control, 64, func(conn net.Conn) { r.serveInside(ctx, conn) }) })
 			serving.Go(func() { acceptAll(ctx, users, 256, func(conn net.Conn) { r.serveUser(ctx, conn) }) })
