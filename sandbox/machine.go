@@ -1,8 +1,8 @@
 package sandbox
 
 import (
-	"errors"
 	"context"
+	"errors"
 	"net/url"
 )
 
@@ -23,6 +23,8 @@ type Machine struct {
 	// Session is a folder for the machine's own disk. If the machine dies, the next one with that
 	// folder brings back what was not yet copied. Without one, the disk goes with the machine.
 	Session string
+	// Recovery tells the user how to get that next machine. It may be empty.
+	Recovery string
 
 	Image string // an OCI reference
 	Layer string // a disk of programs that lies over the image
@@ -36,6 +38,7 @@ type Machine struct {
 	// Progress is told how many files of a copy are done.
 	Progress func(done, total int)
 	// Step is told what a download or an install is at, and of how many bytes. An empty step ends it.
+	// A negative total marks a wait that is worth showing only on a terminal.
 	Step func(step string, done, total int64)
 	// Proxy returns the one through which the host reaches a URL, or nil.
 	Proxy func(*url.URL) (*url.URL, error)
@@ -47,6 +50,9 @@ type Guest interface {
 	// Close copies back the last changes, stops the machine, and waits for that.
 	Close() error
 }
+
+// ErrLost is wrapped by the error of a Run whose machine died under it.
+var ErrLost = errors.New("the VM was lost")
 
 // ErrLeftover from a Guest's Close means that all of this run has come back, but not all of an earlier one.
 var ErrLeftover = errors.New("the VM's disk may still hold an earlier run's changes to paths that this run could not write")

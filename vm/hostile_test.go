@@ -179,7 +179,7 @@ func TestGuestThatIgnoresAKillLosesItsPower(t *testing.T) {
 	grace = link.PulseInterval
 	signals := make(chan syscall.Signal, 1)
 	signals <- syscall.SIGKILL
-	if _, spared, err := against(t, sandbox.Spec{Signals: signals}, (*impostor).seal); spared || err == nil || !strings.Contains(err.Error(), "did not end a command") {
+	if _, spared, err := against(t, sandbox.Spec{Signals: signals}, (*impostor).seal); spared || !errors.Is(err, sandbox.ErrLost) || !strings.Contains(err.Error(), "did not end a command") {
 		t.Errorf("it gave %v, and the guest was spared: %t", err, spared)
 	}
 }

@@ -86,6 +86,11 @@ func (b *Backend) boot(ctx context.Context, config sandbox.Machine, mounts []san
 	if err := m.start(b.driver, d); err != nil {
 		return nil, errors.Join(err, m.disk.release(false))
 	}
+	// An install has a step of its own.
+	if config.Step != nil && !config.Installing {
+		config.Step("starting the VM ("+m.instance.Name()+")", 0, -1)
+		defer config.Step("", 0, 0)
+	}
 	defer context.AfterFunc(ctx, func() { m.fail(ctx.Err()) })()
 	conn, err := m.card.Accept(token)
 	if err == nil {
@@ -273,10 +278,7 @@ func (m *machine) explain(err error) error {
 // lost ends the machine, and returns what to tell the user.
 func (m *machine) lost(err error) error {
 	m.broke(err)
-	if err = fmt.Errorf("the VM was lost: %w", m.explain(err)); m.config.Session == "" {
-		return err
-	}
-	return hint.With(err, "the session has its changes up to a moment before; `oxpen run --resume SESSION -- true` brings back any others that reached the VM's disk")
+	return hint.With(fmt.Errorf("%w: %w", sandbox.ErrLost, m.explain(err)), m.config.Recovery)
 }
 
 // within ends the machine unless done is closed in time.

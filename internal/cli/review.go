@@ -11,6 +11,7 @@ import (
 	"github.com/oxpen/oxpen/internal/attach"
 	"github.com/oxpen/oxpen/internal/console"
 	"github.com/oxpen/oxpen/internal/hint"
+	"github.com/oxpen/oxpen/internal/session"
 	"github.com/oxpen/oxpen/tui"
 	"github.com/oxpen/oxpen/workspace"
 )
@@ -77,6 +78,8 @@ func (a *app) offer(ctx context.Context, p attach.Parting) {
 	s, err := a.find(p.Name)
 	if err != nil {
 		return // its command never ran
+	} else if session.LostVM(s) != nil {
+		return // the run has said how to get the rest of its work
 	}
 	for done := false; !done && a.hasWork(ctx, s); {
 		question := fmt.Sprintf("%s %seview, %spply, %seep or %siscard? ", a.messages.paint(cyan, "oxpen:"), a.key("r"), a.key("a"), a.key("k"), a.key("d"))

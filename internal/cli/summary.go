@@ -23,7 +23,9 @@ func (a *app) summarise(o *session.Outcome) {
 	if o.Head != "" {
 		m.say("history head "+string(o.Head), "")
 	}
-	if !o.Removed {
+	if o.Lost && !o.Removed {
+		return // the run's error says how to recover, which comes before any review
+	} else if !o.Removed {
 		a.notePlaceholders(work.Placeholders)
 		a.noteSkipped(work.Skipped)
 	}

@@ -78,7 +78,7 @@ func (m *messages) step(step string, done, total int64) {
 		m.drawn = time.Time{}
 		m.clearProgress()
 		return
-	case m.quiet || total > 0 && time.Since(m.drawn) < interval:
+	case m.quiet || total < 0 && !m.terminal || total > 0 && time.Since(m.drawn) < interval:
 		return
 	case total > 0:
 		m.drawn, line = time.Now(), fmt.Sprintf("%s: %d%%", line, done*100/total)

@@ -10,12 +10,22 @@ import (
 
 const untold = "the backend gave no account of it"
 
-func isolation() []check {
+// A VM has an image in the place of the host's tools, so it makes the stronger claim.
+const (
+	readsOnHost = "Only the host's tools and caches can be read"
+	readsInVM   = "The host's other files cannot be read"
+)
+
+func isolation(runs []run) []check {
+	readable := readsInVM
+	if slices.ContainsFunc(runs, func(r run) bool { return !r.inVM }) {
+		readable = readsOnHost
+	}
 	return []check{
 		{"The host's processes are out of sight", "namespaces", namespaces, event.Security},
 		{"The checkout changes only by apply", "mounts", checkout, event.Security},
 		{"No write reaches the host", "mounts", writes, event.Security},
-		{"Only the host's tools and caches can be read", "mounts", reads, event.Security},
+		{readable, "mounts", reads, event.Security},
 		{"Sessions share nothing writable", "mounts", sharing, event.Security},
 		{"The command has no privilege, and can gain none", "capabilities", privileges, event.Security},
 		{"A second layer repeats the file rules", "Landlock", landlock, event.Security},
@@ -65,6 +75,8 @@ func writes(v view) finding {
 func reads(v view) finding {
 	if more := phrases(naming("files.read shows", v.Setup.Read), naming("files.write shows", v.Setup.Write), naming("the user shared", v.shared.sorted())); more != "" {
 		return open("%s", more)
+	} else if v.inVM {
+		return assumed("its programs are the image's, and the VM is sent only an allow-list of folders")
 	}
 	return assumed("its root is built from an allow-list of folders")
 }

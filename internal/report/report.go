@@ -174,7 +174,7 @@ func (b *Builder) Claims() (claims []Claim) {
 	if len(runs) == 0 {
 		runs = []run{{}}
 	}
-	tables := [][]check{isolation(), egress(), credentials(), hostIntegrations(), approvals(), toolCoverage()}
+	tables := [][]check{isolation(runs), egress(), credentials(), hostIntegrations(), approvals(), toolCoverage()}
 	for i, surface := range Surfaces() {
 		for _, c := range tables[i] {
 			if f := b.weakest(c, runs); f.state != "" {

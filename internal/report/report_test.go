@@ -125,6 +125,15 @@ func TestAHostIsInspectedOnlyIfItsRequestsWereRead(t *testing.T) {
 	}
 }
 
+func TestAVirtualMachineIsNotSaidToReadTheHostsTools(t *testing.T) {
+	onHost, inVM := runOf(sealed().Event()), runOf(sealed().Event())
+	inVM[0].Backend = "vm"
+	if got := claimOn(t, reportOf(inVM), readsInVM); !strings.Contains(got.Evidence, "the image's") {
+		t.Errorf("got %+v", got)
+	}
+	claimOn(t, reportOf(onHost, inVM), readsOnHost)
+}
+
 func TestAVirtualMachineIsNotSaidToShareTheKernel(t *testing.T) {
 	guest := sealed()
 	guest.Kernel.Machine = "QEMU"

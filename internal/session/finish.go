@@ -23,6 +23,7 @@ type Outcome struct {
 	Work     Work
 	Refusals []Refusal // the latest last
 	Removed  bool
+	Lost     bool          // its VM died, so Work may not be all
 	Notices  []event.Event // warnings, stops and alerts
 	Gauges   []budget.Gauge
 	Head     event.Digest // of the history; empty if something could not be recorded
@@ -104,7 +105,7 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 	}
 	if !r.launched {
 		r.closeBox()
-		runErr = errors.Join(r.recordEnd(exit), runErr)
+		runErr = errors.Join(r.recordEnd(exit, runErr), runErr)
 		if r.Resume == nil {
 			return nil, errors.Join(runErr, r.session.Remove())
 		}
@@ -112,7 +113,8 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 	}
 	changes, err := r.session.Changes()
 	out := &Outcome{Exit: exit, Session: r.session, Work: workOf(changes, err), Refusals: slices.DeleteFunc(r.recorder.latest(), isQuiet), Notices: r.recorder.warnings(), Gauges: r.budget.Gauges()}
-	if err = r.recordEnd(exit); err == nil {
+	out.Lost = errors.Is(runErr, sandbox.ErrLost)
+	if err = r.recordEnd(exit, runErr); err == nil {
 		out.Head = r.recorder.journal.Head()
 	}
 	errs := []error{runErr, err, r.session.End(exit, changes)}
@@ -133,7 +135,7 @@ func (r *run) finish(ctx context.Context, exit int, runErr error) (*Outcome, err
 }
 
 // recordEnd closes the journal. It also returns the first failure to record during the run.
-func (r *run) recordEnd(exit int) error {
+func (r *run) recordEnd(exit int, runErr error) error {
 	if r.journal == nil {
 		return nil
 	}
@@ -145,6 +147,9 @@ func (r *run) recordEnd(exit int) error {
 	}
 	info := r.session.Info()
 	end := event.Event{Kind: event.End, Target: r.conceal(info.Command), Exit: &exit, Duration: time.Since(info.Started).Round(time.Millisecond).Seconds()}
+	if errors.Is(runErr, sandbox.ErrLost) {
+		end.Reason = "the VM was lost, so the exit code is oxpen's"
+	}
 	r.recorder.results.finish(r.recorder.note)
 	_ = r.recorder.note(end) // failure keeps it
 	return cmp.Or(journal.Close(), r.recorder.failure())

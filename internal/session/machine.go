@@ -138,6 +138,9 @@ func (r *run) openMachine(ctx context.Context) (err error) {
 		return err
 	}
 	m.Checkout, m.Session = r.root, r.session.Dir()
+	if !r.Remove {
+		m.Recovery = fmt.Sprintf("the session has its changes up to a moment before; `oxpen run --resume %s -- true` brings back any others that reached the VM's disk", r.session)
+	}
 	r.noted, _ = noteOf(r.session)
 	r.noted.Image, r.noted.Layer = m.Image, m.Layer
 	if err := disk.Save(noteFile(r.session), &machineNote{m.Image, m.Layer, true}); err != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"testing"
 
 	"github.com/oxpen/oxpen/sandbox"
@@ -16,6 +17,12 @@ type closingGuest struct {
 }
 
 func (g closingGuest) Close() error { return g.err }
+
+func TestWhyNamesWhatWasNotSent(t *testing.T) {
+	if got := absentFrom(true, []string{"node_modules"}); got[0].What != "node_modules" || !slices.Equal(got[1:], absentFrom(true, nil)) {
+		t.Errorf("got %+v", got)
+	}
+}
 
 func TestSessionStaysLostWhileItsDiskHoldsWork(t *testing.T) {
 	root := t.TempDir()

@@ -1,5 +1,7 @@
 package session
 
+import "github.com/oxpen/oxpen/internal/text"
+
 // An Explanation is the answer to `oxpen why`.
 type Explanation struct {
 	Refusals  []Refusal `json:"refusals"`  // the latest last
@@ -33,15 +35,25 @@ var nestedAbsence = Absence{
 func (r *run) explanation() Explanation {
 	e := Explanation{
 		Refusals: append([]Refusal{}, r.recorder.latest()...), Hidden: append([]string{}, r.view.Hidden...),
-		Protected: append([]string{}, values(r.policy.Files.Protect)...), Absent: absences,
+		Protected: append([]string{}, values(r.policy.Files.Protect)...), Absent: absentFrom(r.policy.Nested.On, r.view.LeftOut),
 	}
 	for _, notice := range r.recorder.warnings() {
 		if notice.Denied() {
 			e.Refusals = append(e.Refusals, Refusal{notice, 1})
 		}
 	}
-	if !r.policy.Nested.On {
-		e.Absent = append([]Absence{nestedAbsence}, absences...)
-	}
 	return e
+}
+
+func absentFrom(nested bool, leftOut []string) (all []Absence) {
+	if len(leftOut) > 0 {
+		all = append(all, Absence{
+			text.List(leftOut, 20), "git ignores them, so the host's were not sent to this VM",
+			"install or build them here, as with `npm ci`; `oxpen request PATH` asks the user for a file",
+		})
+	}
+	if !nested {
+		all = append(all, nestedAbsence)
+	}
+	return append(all, absences...)
 }

@@ -36,11 +36,20 @@ func (a Arch) check() error {
 }
 
 func (a Arch) checkKernel(kernel []byte) error {
-	want := arches[a]
-	if len(kernel) < want.offset || !bytes.HasPrefix(kernel[want.offset:], []byte(want.magic)) {
-		return fmt.Errorf("its kernel is not %s for %s", want.format, a)
+	if a.boots(kernel) {
+		return nil
 	}
-	return nil
+	for other := range arches {
+		if other.boots(kernel) {
+			return fmt.Errorf("this package is for %s, and the VM is %s", other, a)
+		}
+	}
+	return fmt.Errorf("its kernel is not %s for %s", arches[a].format, a)
+}
+
+func (a Arch) boots(kernel []byte) bool {
+	want := arches[a]
+	return len(kernel) >= want.offset && bytes.HasPrefix(kernel[want.offset:], []byte(want.magic))
 }
 
 // elfHead is how much of a program tells its processor.

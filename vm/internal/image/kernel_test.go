@@ -80,7 +80,8 @@ func TestBadKernelsAreRefused(t *testing.T) {
 	for why, deb := range map[string][]byte{
 		"not a Debian package":    []byte(kernelOf(AMD64)),
 		"cut short":               good[:len(good)-10],
-		"not a bzImage for amd64": debOf(t, "./boot/vmlinuz-6.0="+kernelOf(ARM64)),
+		"not a bzImage for amd64": debOf(t, "./boot/vmlinuz-6.0=junk"),
+		"package is for arm64":    debOf(t, "./boot/vmlinuz-6.0="+kernelOf(ARM64)),
 		`lacks the module "gone"`: debOf(t, "./usr/lib/modules/6.0/overlay.ko="+program(AMD64, "depends=gone")),
 		`read the module "overla`: debOf(t, "./lib/modules/6.0/overlay.ko=junk"),
 		"larger than 32 MiB":      debOf(t, "./lib/modules/6.0/overlay.ko.gz="+string(gzipped(make([]byte, maxModule+1)))),

@@ -142,7 +142,7 @@ func TestPrepareTakesFiles(t *testing.T) {
 	w.Run("tar", "-cf", w.Dir+"/root.tar", "-C", "/", "-h", "bin/sh")
 	expect(t, oxpen(t, w, 2, "vm"), "oxpen vm prepare")
 	expect(t, oxpen(t, w, 2, "vm", "prepare", "--kernel", ""), "--kernel is empty")
-	expect(t, oxpen(t, w, 1, "vm", "prepare", "--kernel", otherKernel, "--image", "../root.tar"), "not a bzImage for amd64", "^hint: .*linux-image-.*-cloud-amd64")
+	expect(t, oxpen(t, w, 1, "vm", "prepare", "--kernel", otherKernel, "--image", "../root.tar"), "this package is for arm64", "^hint: .*linux-image-.*-cloud-amd64")
 	expect(t, oxpen(t, w, 1, "vm", "prepare", "--kernel", kernel, "--image", otherRoot), "its programs are not for amd64")
 	oxpen(t, w, 0, "vm", "prepare", "--image", "../root.tar")
 	check(t, os.Remove(w.Dir+"/root.tar"))
