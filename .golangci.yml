@@ -31,6 +31,7 @@ linters:
         - (*github.com/oxpen/oxpen/internal/fdconn.Conn[github.com/oxpen/oxpen/internal/control.Message]).Close
         - (*database/sql.Rows).Close
         - (*github.com/oxpen/oxpen/internal/record.Record).Close
+        - (*github.com/oxpen/oxpen/vm/internal/link.Conn).Close
         - (*github.com/mdlayher/netlink.Conn).Close
         - golang.org/x/sys/unix.Close
         - fmt.Fprint

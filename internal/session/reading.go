@@ -128,7 +128,7 @@ func (a answerBox) Run(ctx context.Context, spec sandbox.Spec) (int, error) {
 	})
 	spec.Stdio[0].Pipe, spec.Stdio[1].Pipe = stdin, stdout
 	exit := 0
-	box, err := a.Backend.Create()
+	box, err := a.Create()
 	if err == nil {
 		exit, err = box.Run(ctx, spec)
 		err = errors.Join(err, box.Close())

@@ -161,7 +161,7 @@ func (f frames) Read(frame []byte) (int, error) {
 			// The switch drops this frame, which is for nobody, and then leaves in silence.
 			f.stop()
 			clear(frame[:header.EthernetMinimumSize])
-			return header.EthernetMinimumSize, nil
+			return header.EthernetMinimumSize, nil //nolint:nilerr // the switch would log it to the terminal
 		} else if wanted(frame[:n]) {
 			return n, nil
 		}

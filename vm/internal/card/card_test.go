@@ -87,7 +87,7 @@ func TestGuestReachesOnePortAndNothingElse(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer decoy.Close()
+	defer decoy.Close() //nolint:errcheck // it only listens
 	w, port := newWire(t), decoy.Addr().(*net.TCPAddr).AddrPort().Port()
 	changed := func(at int, to byte) []byte {
 		frame := syn(1, hostIP, link.HostAddress.Port())

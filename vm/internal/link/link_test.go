@@ -123,7 +123,7 @@ func FuzzFrames(f *testing.F) {
 		go io.Copy(io.Discard, guest) //nolint:errcheck // it ends with the link
 		_, _ = guest.Write(data)      // the host may have had enough
 		guest.Close()
-		<-ended
+		<-ended //nolint:errcheck // any end will do
 	})
 }
 
