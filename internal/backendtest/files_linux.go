@@ -23,7 +23,7 @@ func (s Suite) overlay(t *testing.T, path string, lower ...string) sandbox.Mount
 	return sandbox.Mount{Kind: sandbox.Overlay, Path: path, Lower: lower, Upper: s.folder(t), Work: s.folder(t)}
 }
 
-func (s Suite) mounts(t *testing.T) {
+func (s Suite) mounts(t *testing.T) { //nolint:thelper // it is a test
 	unshown := s.folder(t, "secret", "unshown")
 	top, bottom := s.folder(t, "both", "top\n", "hidden", "secret", "kept/file", "kept\n", "old/file", "moved\n"), s.folder(t, "both", "bottom", "gone", "gone")
 	shown, live, written := s.folder(t, "file", "shown\n"), s.folder(t), s.folder(t)
@@ -65,7 +65,7 @@ echo changed >both; rm gone; mv old new; echo late >~/late`, mounts)
 	s.start(t, `cd /var/tmp/work; ls; cat both; touch x 2>/dev/null || echo read-only`, with(reader)).says(t, "both\nearly\nhidden\nkept\nnew\nchanged\nread-only\n")
 }
 
-func (s Suite) loans(t *testing.T) {
+func (s Suite) loans(t *testing.T) { //nolint:thelper // it is a test
 	work := s.overlay(t, "/work", s.folder(t, "hidden", "secret"))
 	work.Loans = 1
 	lender := s.start(t, `echo first >/work/first; echo own >/tmp/own; echo set; read -r _; cat /work/second`, with(work, sandbox.Mount{Kind: sandbox.Mask, Path: "/work/hidden"}))

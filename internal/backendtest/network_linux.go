@@ -71,7 +71,7 @@ func hear(t *testing.T, conn net.Conn, want string) {
 	}
 }
 
-func (s Suite) network(t *testing.T) {
+func (s Suite) network(t *testing.T) { //nolint:thelper // it is a test
 	c := s.start(t, client, func(spec *sandbox.Spec) { spec.HostPorts = []uint16{11434} })
 	e := c.endpoints(t)
 	go serveNames(e.DNS)

@@ -16,7 +16,7 @@ import (
 	"github.com/oxpen/oxpen/sandbox"
 )
 
-func (s Suite) streams(t *testing.T) {
+func (s Suite) streams(t *testing.T) { //nolint:thelper // it is a test
 	const odd = "\xff\n'"
 	data := make([]byte, 16<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // it never fails
@@ -39,7 +39,7 @@ func (s Suite) streams(t *testing.T) {
 	}
 }
 
-func (s Suite) sharedPipe(t *testing.T) {
+func (s Suite) sharedPipe(t *testing.T) { //nolint:thelper // it is a test
 	s.start(t, `for i in $(seq 200); do echo o; echo e >&2; done; echo end >/dev/stdout; cat`, func(spec *sandbox.Spec) {
 		spec.Stdio[0] = sandbox.Stream{}
 	}).says(t, strings.Repeat("o\ne\n", 200)+"end\n")
@@ -51,7 +51,7 @@ func (s Suite) sharedPipe(t *testing.T) {
 	c.exits(t, 128+int(syscall.SIGPIPE))
 }
 
-func (s Suite) noStart(t *testing.T) {
+func (s Suite) noStart(t *testing.T) { //nolint:thelper // it is a test
 	for name, code := range map[string]int{"no-such-program": 127, "/etc/passwd": 126} {
 		r := receive(t, s.start(t, "", func(spec *sandbox.Spec) { spec.Command = []string{name} }).done)
 		if failed, ok := errors.AsType[*sandbox.CommandError](r.err); !ok || failed.ExitCode != code || failed.Name != name {
@@ -74,7 +74,7 @@ func (s Suite) noStart(t *testing.T) {
 	}
 }
 
-func (s Suite) signals(t *testing.T) {
+func (s Suite) signals(t *testing.T) { //nolint:thelper // it is a test
 	c := s.start(t, `for s in USR1 TERM INT; do trap "echo got $s" $s; done; echo set; while :; do read -r _; done`)
 	c.expect(t, "set\n")
 	for sig, name := range map[syscall.Signal]string{syscall.SIGUSR1: "USR1", syscall.SIGTERM: "TERM", syscall.SIGINT: "INT"} {
@@ -85,7 +85,7 @@ func (s Suite) signals(t *testing.T) {
 	c.exits(t, 137)
 }
 
-func (s Suite) cancel(t *testing.T) {
+func (s Suite) cancel(t *testing.T) { //nolint:thelper // it is a test
 	c := s.start(t, `trap "" TERM HUP; echo set; sleep 1000`)
 	c.expect(t, "set\n")
 	c.cancel()
@@ -95,7 +95,7 @@ func (s Suite) cancel(t *testing.T) {
 	c.all(t)
 }
 
-func (s Suite) commands(t *testing.T) {
+func (s Suite) commands(t *testing.T) { //nolint:thelper // it is a test
 	type held struct {
 		waiting func() bool
 		verdict chan error
@@ -147,7 +147,7 @@ func (s Suite) commands(t *testing.T) {
 	c.exits(t, 0)
 }
 
-func (s Suite) witness(t *testing.T) {
+func (s Suite) witness(t *testing.T) { //nolint:thelper // it is a test
 	const watched = "/home/nobody/.ssh"
 	through, private := s.folder(t), s.folder(t)
 	var calls []string
@@ -182,7 +182,7 @@ func (s Suite) witness(t *testing.T) {
 	s.start(t, `unshare -Ur id -u`, func(spec *sandbox.Spec) { spec.Nested = true }).says(t, "0\n")
 }
 
-func (s Suite) spawn(t *testing.T) {
+func (s Suite) spawn(t *testing.T) { //nolint:thelper // it is a test
 	c := s.start(t, `echo mine >/tmp/note; echo set; read -r _`)
 	inside := c.endpoints(t).Inside
 	c.expect(t, "set\n")
@@ -247,7 +247,7 @@ func (s Suite) spawn(t *testing.T) {
 	}
 }
 
-func (s Suite) limits(t *testing.T) {
+func (s Suite) limits(t *testing.T) { //nolint:thelper // it is a test
 	const script = `nproc; sh -c "head -c 2000000 /dev/zero >/tmp/big; exit \$?" 2>/dev/null; echo "$? $(wc -c </tmp/big)"; exec python3 -c '
 import os, signal, sys
 n = 0

@@ -26,7 +26,7 @@ func change(master *os.File, edit func(*unix.Termios)) error {
 	return unix.IoctlSetTermios(int(master.Fd()), unix.TCSETS, mode)
 }
 
-func (s Suite) terminal(t *testing.T) {
+func (s Suite) terminal(t *testing.T) { //nolint:thelper // it is a test
 	const script = `trap 'stty size' WINCH; trap 'echo interrupted' INT; trap 'echo continued' CONT; stty size
 while :; do read -r line || continue; echo "<$line>"; test "$line" != end || break; done; head -c 300000 /dev/zero; echo bye`
 	stopped, goOn := make(chan bool), make(chan bool)
@@ -68,7 +68,7 @@ func (p packets) Read(buf []byte) (int, error) {
 }
 
 // sharedTerminal is set up as in a pipeline, where the user's own terminal edits the lines.
-func (s Suite) sharedTerminal(t *testing.T) {
+func (s Suite) sharedTerminal(t *testing.T) { //nolint:thelper // it is a test
 	c := s.start(t, `stty -echo; echo password; read -r line; stty echo; echo "<$line>"; cat; echo ended`, func(spec *sandbox.Spec) {
 		spec.Stdio = onTerminal
 		spec.Ready = func(e sandbox.Endpoints) error {
