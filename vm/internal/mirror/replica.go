@@ -120,7 +120,7 @@ func (h *Host) round(r *replica, pace pace) error {
 		return nil
 	}
 	err := h.pull(r, pace)
-	if !r.layered && !r.gone && pace != last {
+	if !r.layered && !r.gone && !r.deleted() && pace != last {
 		err = errors.Join(err, h.push(r, pace, nil))
 	}
 	return err
