@@ -97,9 +97,19 @@ func (p *Policy) HasAnyRules() bool {
 	return slices.ContainsFunc(p.layers, func(l *Layer) bool { return len(l.rules) > 0 }) || slices.ContainsFunc(p.bounds, (*Policy).HasAnyRules)
 }
 
-// DecideRequest gives the verdict on a request. covers describes what a lasting yes would be for.
-// If it is empty, that is the whole host.
+// DecideRequest gives the strictest verdict on any reading of a request. covers describes what a lasting
+// yes would be for. If it is empty, that is the whole host.
 func (p *Policy) DecideRequest(req Request) (d Decision, covers string) {
+	d, covers = p.decideReading(req)
+	for _, other := range req.Readings()[1:] {
+		if stricter, its := p.decideReading(other); stricter.Verdict < d.Verdict {
+			d, covers = stricter, its
+		}
+	}
+	return d, covers
+}
+
+func (p *Policy) decideReading(req Request) (d Decision, covers string) {
 	d, covers = p.decideRequestAlone(req)
 	for _, b := range p.bounds {
 		other, its := b.decideRequestAlone(req)

@@ -137,20 +137,14 @@ func (c *call) decide() policy.Decision {
 	if c.standing != nil {
 		return *c.standing
 	}
-	p := c.authority.Policy()
-	d, covers := p.DecideRequest(c.request)
-	for _, other := range c.request.Readings()[1:] {
-		if stricter, its := p.DecideRequest(other); stricter.Verdict < d.Verdict {
-			d, covers = stricter, its
-		}
-	}
-	switch {
+	switch d, covers := c.authority.Policy().DecideRequest(c.request); {
 	case d.Verdict != policy.Ask:
 		return d
 	case covers == "":
 		return c.link.decide(c.in.Context())
+	default:
+		return c.ask(Question{Decision: d, Target: c.in.Method + " " + c.origin() + c.target, Redacted: c.label(), Exact: strings.Join(c.request.Overrides, " "), Covers: covers})
 	}
-	return c.ask(Question{Decision: d, Target: c.in.Method + " " + c.origin() + c.target, Redacted: c.label(), Exact: strings.Join(c.request.Overrides, " "), Covers: covers})
 }
 
 // ask keeps a question open for the retry when its client has left.
