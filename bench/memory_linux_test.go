@@ -3,6 +3,7 @@ package bench
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -28,14 +29,16 @@ func idle(b *testing.B, w *harness.World, line []string, programs ...int) (megab
 	lines := bufio.NewScanner(out)
 	for _, n := range programs {
 		fmt.Fprintln(in, n)
-		for lines.Scan() && !strings.HasSuffix(lines.Text(), "done") {
+		for lines.Scan() {
+			if strings.HasSuffix(lines.Text(), "done") {
+				break
+			}
 		}
 		time.Sleep(time.Duration(sized(1000, 0)) * time.Millisecond)
 		megabytes = append(megabytes, resident(strconv.Itoa(cmd.Process.Pid)))
 	}
 	fmt.Fprintln(in, "end")
-	for lines.Scan() {
-	}
+	_, _ = io.Copy(io.Discard, out) // Wait tells how it went
 	if err := cmd.Wait(); err != nil || megabytes[0] == 0 {
 		b.Fatal(line[0], err, megabytes)
 	}
