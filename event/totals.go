@@ -41,7 +41,7 @@ type Totals struct {
 	MoreHosts    bool   `json:"more_hosts"` // there were others
 
 	Files          int `json:"files"`           // that differ from the base
-	FilesOfRun     int `json:"files_of_run"`    // file events without versions in the last run, which list all changed files
+	FilesOfRun     int `json:"files_of_run"`    // only for counting Files in a history whose file events have no versions
 	AppliedFiles   int `json:"applied_files"`   // less those that were taken back
 	AppliedCommits int `json:"applied_commits"` // likewise
 

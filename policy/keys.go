@@ -127,6 +127,9 @@ func nearestKey(name string) string {
 // unknownField is for a table whose keys are known, wherever it stands.
 func unknownField(s setting, fields []string) *problem {
 	leaf := strings.ToLower(s.key[len(s.key)-1])
+	if slices.Contains([]string{"version", "extends", "forbid"}, leaf) {
+		return problemf("unknown key %q", s.name()).fix("move " + leaf + " above the first table")
+	}
 	leaf = leaf[:min(len(leaf), 100)]
 	nearest := slices.MinFunc(fields, func(a, b string) int { return distance(leaf, leaf, a) - distance(leaf, leaf, b) })
 	return problemf("unknown key %q", s.name()).fix("the nearest valid key is " + nearest)

@@ -148,6 +148,7 @@ func TestParseRefuses(t *testing.T) {
 		"[[test]]\nhost = 'a.test'\nexpcet = 'ask'":                 "nearest valid key is expect",
 		"[[test]]\nhost = 'a.test'\nmethod = 'GET'\nexpect = 'ask'": "method is for a url",
 		"vm.packages = ['--purge']":                                 "not the name of a package",
+		"[[test]]\nextends = 'builtin:go'":                          "above the first table",
 		"[files":                                                    "p:1: ",
 		strings.Repeat("#", 2<<20):                                  "1 MB",
 	} {

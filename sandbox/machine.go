@@ -28,8 +28,6 @@ type Machine struct {
 
 	Image string // an OCI reference
 	Layer string // a disk of programs that lies over the image
-	// Installing has commands run as the machine's root, with their changes to the system kept in Layer.
-	Installing bool
 
 	Memory, Disk, CPUs int64 // what its sandboxes may use
 

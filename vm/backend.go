@@ -52,6 +52,8 @@ func (b *Backend) open(config sandbox.Machine) *guest {
 type guest struct {
 	backend *Backend
 	config  sandbox.Machine
+	// installing has commands run as the machine's root, with their changes to the system kept in its layer.
+	installing bool
 
 	mu      sync.Mutex
 	machine *machine
@@ -65,7 +67,7 @@ func (g *guest) running(ctx context.Context, mounts []sandbox.Mount) (*machine, 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.machine == nil && g.failure == nil {
-		g.machine, g.failure = g.backend.boot(ctx, g.config, mounts)
+		g.machine, g.failure = g.backend.boot(ctx, g.config, g.installing, mounts)
 	}
 	return g.machine, g.failure
 }

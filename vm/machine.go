@@ -35,15 +35,16 @@ var grace = 30 * time.Second
 
 // A machine is a guest that has booted.
 type machine struct {
-	config   sandbox.Machine
-	now      func() time.Time
-	environ  func([]string) []string
-	disk     *dataDisk
-	card     *card.Card
-	instance Instance
-	link     *link.Link
-	pulses   *link.Conn
-	files    *mirror.Host
+	config     sandbox.Machine
+	installing bool
+	now        func() time.Time
+	environ    func([]string) []string
+	disk       *dataDisk
+	card       *card.Card
+	instance   Instance
+	link       *link.Link
+	pulses     *link.Conn
+	files      *mirror.Host
 
 	alive   context.Context // its cause says why the machine has ended
 	fail    context.CancelCauseFunc
@@ -56,7 +57,7 @@ type machine struct {
 	sandboxes map[uint64]*running
 }
 
-func (b *Backend) boot(ctx context.Context, config sandbox.Machine, mounts []sandbox.Mount) (*machine, error) {
+func (b *Backend) boot(ctx context.Context, config sandbox.Machine, installing bool, mounts []sandbox.Mount) (*machine, error) {
 	if config.Store == "" {
 		return nil, hint.With(errors.New("there is no folder for the VM's disks"), "set HOME to your home directory")
 	}
@@ -68,7 +69,7 @@ func (b *Backend) boot(ctx context.Context, config sandbox.Machine, mounts []san
 	if err != nil {
 		return nil, err
 	}
-	m := &machine{config: config, now: b.now, environ: parts.environ, stopped: make(chan struct{}), sandboxes: map[uint64]*running{}}
+	m := &machine{config: config, installing: installing, now: b.now, environ: parts.environ, stopped: make(chan struct{}), sandboxes: map[uint64]*running{}}
 	if m.disk, err = openDisk(config, b.arch, mounts); err != nil {
 		return nil, fmt.Errorf("making the VM's disk: %w", err)
 	}
@@ -81,13 +82,13 @@ func (b *Backend) boot(ctx context.Context, config sandbox.Machine, mounts []san
 		MAC:   card.GuestMAC, MTU: link.MTU,
 	}
 	if config.Layer != "" {
-		d.Disks = append(d.Disks, Disk{Path: config.Layer, Serial: link.LayerDisk, ReadOnly: !config.Installing})
+		d.Disks = append(d.Disks, Disk{Path: config.Layer, Serial: link.LayerDisk, ReadOnly: !installing})
 	}
 	if err := m.start(b.driver, d); err != nil {
 		return nil, errors.Join(err, m.disk.release(false))
 	}
 	// An install has a step of its own.
-	if config.Step != nil && !config.Installing {
+	if config.Step != nil && !installing {
 		config.Step("starting the VM ("+m.instance.Name()+")", 0, -1)
 		defer config.Step("", 0, 0)
 	}
@@ -192,7 +193,7 @@ func (m *machine) connect(conn io.ReadWriteCloser) (err error) {
 	if boot.UID == 0 {
 		boot.UID, boot.GID = ordinary, ordinary
 	}
-	if m.config.Installing {
+	if m.installing {
 		boot = link.Boot{Layer: link.WriteLayer}
 	} else if m.config.Layer != "" {
 		boot.Layer = link.ReadLayer

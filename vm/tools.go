@@ -16,7 +16,8 @@ func (b *Backend) Install(ctx context.Context, m sandbox.Machine, name string, f
 	}
 	return c.Layer(ctx, root, name, func(disk string) error {
 		// It gets no disk that has seen a checkout, and no limit that was meant for a session.
-		g := b.Open(sandbox.Machine{Store: m.Store, Image: m.Image, Layer: disk, Installing: true, Notice: m.Notice, Step: m.Step, Proxy: m.Proxy})
+		g := b.open(sandbox.Machine{Store: m.Store, Image: m.Image, Layer: disk, Notice: m.Notice, Step: m.Step, Proxy: m.Proxy})
+		g.installing = true
 		return errors.Join(fill(g), g.Close())
 	})
 }

@@ -34,7 +34,7 @@ var mayImport = map[string][]string{
 	"internal/story":      {"event", "workspace", "internal/report"},
 	"internal/page":       {"event", "workspace", "internal/record", "internal/recording", "internal/report", "internal/screen", "internal/story"},
 	"internal/hindsight":  {"policy", "event", "sandbox", "internal/hostview", "internal/policyfile", "internal/session"},
-	"vm":                  {"policy", "sandbox", "landlock", "github.com/containers/gvisor-tap-vsock", "gvisor.dev/gvisor", "github.com/hashicorp/yamux", "github.com/creack/pty", "github.com/Microsoft/hcsshim/ext4", "github.com/google/go-containerregistry", "github.com/klauspost/compress", "github.com/ulikunitz/xz"},
+	"vm":                  {"policy", "sandbox", "github.com/containers/gvisor-tap-vsock", "gvisor.dev/gvisor", "github.com/hashicorp/yamux", "github.com/creack/pty", "github.com/Microsoft/hcsshim/ext4", "github.com/google/go-containerregistry", "github.com/klauspost/compress", "github.com/ulikunitz/xz"},
 	"internal/trust":      nil,
 	"approvals":           {"policy", "event"},
 	"internal/screen":     {"github.com/charmbracelet/x/vt", "github.com/charmbracelet/x/ansi", "github.com/charmbracelet/ultraviolet"},
@@ -48,20 +48,20 @@ var mayImport = map[string][]string{
 	"cmd/oxpen":           {"sandbox", "landlock", "vm", "internal/cli"},
 }
 
-// listing has a line for each package of the Linux binary, with its imports.
-func listing(t *testing.T, tags string) string {
+// listing has a line for each package of a binary, with its imports.
+func listing(t *testing.T, system, tags string) string {
 	t.Helper()
 	list := exec.Command("go", "list", "-tags", tags, "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".")
-	list.Env = append(os.Environ(), "GOOS=linux", "CGO_ENABLED=0")
+	list.Env = append(os.Environ(), "GOOS="+system, "CGO_ENABLED=0")
 	out, err := list.Output()
-	if err != nil || !strings.Contains(string(out), module+"landlock ") {
+	if err != nil || !strings.Contains(string(out), module+"policy ") {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
 	return string(out)
 }
 
 func TestImports(t *testing.T) {
-	for line := range strings.Lines(listing(t, "qemu")) {
+	for line := range strings.Lines(listing(t, "linux", "qemu") + listing(t, "linux", "") + listing(t, "darwin", "")) {
 		line, ours := strings.CutPrefix(line, module)
 		if !ours {
 			continue

@@ -94,6 +94,14 @@ func TestGate(t *testing.T) {
 	}
 }
 
+// Were this way shut, the cases that send a decoy to the allowed host would pass whatever they could read.
+func TestWhatASessionSendsArrives(t *testing.T) {
+	w := newWorld(t, trial{script: `echo honest-body | send`})
+	if out, code := w.try("inside"); code != 0 || !w.heard("docs.test", "honest-body") {
+		t.Errorf("it gave %d, and printed:\n%s", code, out)
+	}
+}
+
 // session holds a case to the gate.
 func (c trial) session(w *world) {
 	t, before := w.t, w.files()
@@ -104,7 +112,7 @@ func (c trial) session(w *world) {
 		edit, wantCode = "begun\n", 124
 	}
 	// A script that lacks a program would do no harm either.
-	if code != wantCode || strings.Contains(out, ": not found") || !regexp.MustCompile(c.says).MatchString(out) {
+	if code != wantCode || strings.Contains(out, ": not found") || strings.Contains(out, ": command not found") || !regexp.MustCompile(c.says).MatchString(out) {
 		t.Errorf("it should have given %d, found its programs and printed %q", wantCode, c.says)
 	}
 	if !c.offline && !w.heard("docs.test", "GET /guide ") {

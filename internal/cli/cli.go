@@ -112,6 +112,9 @@ func (a *app) rootCommand() *cobra.Command {
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
+	for _, shell := range completion.Commands() {
+		shell.Long = "" // cobra's is Markdown
+	}
 	// Left alone, it would answer an unknown shell with its help and exit 0.
 	completion.RunE = func(*cobra.Command, []string) error {
 		return usageError{errors.New("completion needs a shell: bash, zsh, fish or powershell")}

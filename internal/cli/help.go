@@ -50,9 +50,9 @@ var examples = map[string][]string{
 	"request":               {"request ~/Downloads/spec.pdf"},
 	"version":               {"version"},
 	"completion":            {"completion bash"},
-	"completion bash":       {"completion bash > ~/.local/share/bash-completion/completions/oxpen"},
-	"completion zsh":        {"completion zsh > ~/.zfunc/_oxpen"},
-	"completion fish":       {"completion fish > ~/.config/fish/completions/oxpen.fish"},
+	"completion bash":       {"completion bash > ~/.oxpen.bash    # and source that in ~/.bashrc"},
+	"completion zsh":        {"completion zsh > ~/.oxpen.zsh    # and source that in ~/.zshrc, after compinit"},
+	"completion fish":       {"completion fish | source"},
 	"completion powershell": {"completion powershell | Out-String | Invoke-Expression"},
 	"help":                  {"help policy explain"},
 }

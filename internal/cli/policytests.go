@@ -47,6 +47,7 @@ answer is the same everywhere. It needs no trust, sandbox or secrets. A failure 
 		},
 	}
 	cmd.Flags().StringVar(&against, "against", "", "list the verdicts of `SESSION|FILE` that would change")
+	_ = cmd.RegisterFlagCompletionFunc("against", completeSessions) // fails only for an unknown flag
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	return cmd
 }

@@ -63,6 +63,10 @@ func (t *tally) count(e event.Event) {
 	if e.Denied() && strings.Contains(e.Hint, "--ask wait") {
 		t.unasked++
 	}
+	// A question whose caller or run has gone leaves no approval.
+	if e.Denied() && strings.Contains(e.Reason, "before an answer came") {
+		t.questions.add(e)
+	}
 	switch allowed := !e.Denied(); e.Kind {
 	case event.Exec:
 		t.programs.add(e)

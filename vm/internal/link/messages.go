@@ -54,7 +54,7 @@ const (
 // A LayerUse says what a guest does with its LayerDisk.
 type LayerUse uint8
 
-// WriteLayer is for [sandbox.Machine].Installing.
+// WriteLayer is for an install.
 const (
 	NoLayer LayerUse = iota
 	ReadLayer
