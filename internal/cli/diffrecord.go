@@ -24,7 +24,7 @@ func (a *app) pointToHistory(name string, notFound error) error {
 	if err != nil {
 		return notFound
 	}
-	defer r.Close() //nolint:errcheck // it was only read
+	defer r.Close()
 	if _, err := a.find(r.ID); err == nil {
 		return notFound // the name was ambiguous
 	}
@@ -33,7 +33,7 @@ func (a *app) pointToHistory(name string, notFound error) error {
 
 // diffRecord shows the changes that a history has: all since the session's base, applied or not.
 func (a *app) diffRecord(r *record.Record, typed []string, o diffOptions) error {
-	defer r.Close() //nolint:errcheck // it was only read
+	defer r.Close()
 	seq := r.Totals.Events
 	switch {
 	case o.ignored:

@@ -67,7 +67,7 @@ func (h *history) expire(s store.Session, today policy.History, rule dueRule, dr
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close() //nolint:errcheck // it was only read
+	defer r.Close()
 	classes, err := rule(r, today, time.Now())
 	for _, class := range classes {
 		e, done := expiry{Description: r.Description, class: class}, !h.db.Busy(s.ID)
