@@ -60,13 +60,7 @@ func (s *set) add(item string) {
 func (s set) sorted() []string { return slices.Sorted(maps.Keys(s)) }
 
 func (t *tally) count(e event.Event) {
-	if e.Denied() && strings.Contains(e.Hint, "--ask wait") {
-		t.unasked++
-	}
-	// A question whose caller or run has gone leaves no approval.
-	if e.Denied() && strings.Contains(e.Reason, "before an answer came") {
-		t.questions.add(e)
-	}
+	t.countUnanswered(e)
 	switch allowed := !e.Denied(); e.Kind {
 	case event.Exec:
 		t.programs.add(e)
@@ -116,6 +110,16 @@ func (t *tally) dial(seq int64) {
 	}
 	if len(t.dialling) < maxSet {
 		t.dialling[seq] = true
+	}
+}
+
+func (t *tally) countUnanswered(e event.Event) {
+	if e.Denied() && strings.Contains(e.Hint, "--ask wait") {
+		t.unasked++
+	}
+	// A question whose caller or run has gone leaves no approval.
+	if e.Denied() && strings.Contains(e.Reason, "before an answer came") {
+		t.questions.add(e)
 	}
 }
 
