@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -79,7 +78,7 @@ func (a *app) filesToCheck(ctx context.Context, named []string) (files []*policy
 		if f == nil && err == nil && len(named) > 0 {
 			_, err = a.policies().Read(ctx, name, policyfile.Unknown) // for its message
 		}
-		if f != nil && err == nil && role != policyfile.Organisation && !slices.ContainsFunc(f.Statements(), func(s policy.Statement) bool { return s.Key == "forbid" }) {
+		if f != nil && err == nil && role != policyfile.Organisation && f.Forbid() == "" {
 			err = a.permitted(ctx, f)
 		}
 		if f != nil && err == nil {

@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -110,17 +109,25 @@ func readFile(name string, special bool) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, maxSize))
 }
 
+// Forbid says where the file forbids a key, which only an organisation's may, or else is empty.
+func (f *File) Forbid() string {
+	for _, s := range f.Statements() {
+		if s.Key == "forbid" {
+			return s.Rule
+		}
+	}
+	return ""
+}
+
 func (f *File) fits(role Role) error {
-	statements := f.Statements()
-	forbid := slices.IndexFunc(statements, func(s policy.Statement) bool { return s.Key == "forbid" })
 	switch {
 	case role == Unknown:
 	case f.Preset() != "":
 		return hint.With(fmt.Errorf("%s: only a preset can have a [preset] table", f.Preset()), "move it to presets/NAME.toml, beside your own policy.toml")
 	case len(f.Repos()) > 0 && role != User:
 		return hint.With(fmt.Errorf("%s has a [repo] table, which only your own policy can", f.Name), "move it to your own policy.toml, or write its tables without the repo part")
-	case forbid >= 0 && role != Organisation:
-		return hint.With(fmt.Errorf("%s: only an organisation's policy can forbid keys", statements[forbid].Rule), "move it to "+OrganisationFile)
+	case role != Organisation && f.Forbid() != "":
+		return hint.With(fmt.Errorf("%s: only an organisation's policy can forbid keys", f.Forbid()), "move it to "+OrganisationFile)
 	}
 	return nil
 }

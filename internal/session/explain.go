@@ -56,7 +56,7 @@ func (s *Supervisor) Judge(file, agent string) (*Judge, error) {
 // JudgeAlone has one file's policy, and nothing of this machine or its user.
 func JudgeAlone(f *policyfile.File) (*Judge, error) {
 	l := layers{file: f.Layer}
-	if slices.ContainsFunc(f.Statements(), func(s policy.Statement) bool { return s.Key == "forbid" }) || f.Paths[0] == policyfile.OrganisationFile {
+	if f.Forbid() != "" || f.Paths[0] == policyfile.OrganisationFile {
 		// An organisation's verdicts are the most that any user can get.
 		open, err := policy.Parse("a user's policy", []byte("network.default = 'allow'"))
 		return &Judge{Policy: policy.Merge(open).Under(f.Layer), places: nowhere}, err
